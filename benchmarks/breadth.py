@@ -65,7 +65,8 @@ def using(kind, job, rows=2000, library=None):
 
     def prepare(n):
         x, counts = survey(rows, most=1 if kind is Partition else 20)
-        model, points = kind().fit(framed(x, library), counts), framed(survey(n, seed=4)[0], library)
+        model = kind().fit(framed(x, library), counts)
+        points = framed(survey(n, seed=4)[0], library)
         return lambda: job(model, points)
 
     return prepare
@@ -122,7 +123,8 @@ def gaussian_process(n, job=None):
 
     x, counts = survey(2000 if job else n, most=1)
     if job:
-        model, points = GaussianProcessClassifier(RBF(0.3), optimizer=None).fit(x, counts[:, 1]), survey(n)[0]
+        model = GaussianProcessClassifier(RBF(0.3), optimizer=None).fit(x, counts[:, 1])
+        points = survey(n)[0]
         return lambda: job(model, points)
     return lambda: GaussianProcessClassifier(1 * RBF(0.3)).fit(x, counts[:, 1]).predict_proba(x[:1000])
 
@@ -151,10 +153,8 @@ def kde_py(n):
 
 
 def fixed_map(n):
-    (x, counts), cells = (
-        survey(n),
-        np.stack(np.meshgrid(*[np.linspace(0, 1, 512)] * 2), axis=-1).reshape(-1, 2),
-    )
+    (x, counts) = survey(n)
+    cells = np.stack(np.meshgrid(*[np.linspace(0, 1, 512)] * 2), axis=-1).reshape(-1, 2)
     return lambda: Beta(lengthscale=0.014, prior="noninformative").fit(x, counts).posterior(cells).mean
 
 

@@ -42,7 +42,8 @@ def measure(files, n_workers):
         peak = max(client.run(peak_megabytes).values())
     queries = pd.DataFrame(np.random.default_rng(1).random((10_000, 2)), columns=["a", "b"])
     error = rmse(model.posterior(queries).mean, goldstein_price(queries.to_numpy()))
-    per_million, grid = duration(seconds / len(files)), model._grids["count_sums"].field.values.nbytes
+    per_million = duration(seconds / len(files))
+    grid = model._grids["count_sums"].field.values.nbytes
     row(
         f"{len(files) * PER_FILE:,}",
         n_workers,

@@ -15,7 +15,9 @@ if sys.argv[1:]:
     villages = pd.read_csv(sys.argv[1])
 else:
     rng = np.random.default_rng(0)
-    lon, lat, examined = rng.uniform(8, 15, 200), rng.uniform(3, 7, 200), rng.integers(30, 200, 200)
+    lon = rng.uniform(8, 15, 200)
+    lat = rng.uniform(3, 7, 200)
+    examined = rng.integers(30, 200, 200)
     rate = 0.04 + 0.4 * np.exp(-((lon - 13) ** 2 + (lat - 4.5) ** 2) / 3)
     infected = rng.binomial(examined, rng.beta(50 * rate, 50 * (1 - rate)))
     villages = pd.DataFrame({"LONGITUDE": lon, "LATITUDE": lat, "NO_INF": infected, "NO_EXAM": examined})

@@ -15,10 +15,8 @@ if sys.argv[1:]:
     shots = pd.read_csv(sys.argv[1])
 else:
     rng = np.random.default_rng(0)
-    distance, angle = (
-        np.abs(rng.normal(rng.choice([0, 12, 24], 100_000), 3)),
-        rng.uniform(-0.1, np.pi + 0.1, 100_000),
-    )
+    distance = np.abs(rng.normal(rng.choice([0, 12, 24], 100_000), 3))
+    angle = rng.uniform(-0.1, np.pi + 0.1, 100_000)
     made = rng.random(100_000) < 0.42 + 0.35 * np.exp(-((distance / 3) ** 2)) - 0.0035 * distance
     shots = pd.DataFrame(
         {"x_ft": distance * np.cos(angle), "y_ft": 5.25 + distance * np.sin(angle), "made": made.astype(int)}

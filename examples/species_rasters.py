@@ -14,7 +14,8 @@ from probsurf import CalibratedKernelProcess
 from probsurf.io import predict_raster
 
 if sys.argv[1:]:
-    routes, rasters = pd.read_csv(sys.argv[1]), dict(pair.split("=", 1) for pair in sys.argv[2:])
+    routes = pd.read_csv(sys.argv[1])
+    rasters = dict(pair.split("=", 1) for pair in sys.argv[2:])
 else:
     south, east = np.mgrid[0:1:200j, 0:1:300j]
     climate = {

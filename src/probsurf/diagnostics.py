@@ -102,7 +102,8 @@ def check_model(
         raise ValueError("Cross-validation needs the rows in memory, but this model was fitted on a cluster.")
     level, n_bins = probability(level, "level", closed=False), whole(n_bins, "n_bins")
     folds = assign_folds(data.x, n_splits, blocks, categories, random_state)
-    view, is_whole = replace(model._view(), positive=None), (data.counts == np.floor(data.counts)).all()
+    view = replace(model._view(), positive=None)
+    is_whole = (data.counts == np.floor(data.counts)).all()
     p, overall, inside = np.empty((3, *data.counts.shape))
     with progress("Cross-validating", n_splits) as advance:
         for test in (folds == fold for fold in range(n_splits)):

@@ -113,7 +113,8 @@ def wrap(x: Array, parts: Sequence[Part], names: Sequence[str]) -> Array:
 
 def outlier_fences(x: Array) -> Array:
     """Return, for each column, the values beyond which lie gross outliers, ``(d, 2)``."""
-    fences, trim = np.tile([-np.inf, np.inf], (x.shape[1], 1)), max(len(x) // 10, min(1, len(x) // 5))
+    fences = np.tile([-np.inf, np.inf], (x.shape[1], 1))
+    trim = max(len(x) // 10, min(1, len(x) // 5))
     for j in range(x.shape[1] if trim else 0):
         column = np.array(x[:, j])
         column.partition(trim)  # one rank at a time is vectorised; two at once is not
@@ -252,7 +253,8 @@ class Space:
                 points[:, j] = x[:, part.columns[0]]
             elif part.kind == "periodic":
                 angle = x[:, part.columns[0]] * (360 / part.period)
-                points[:, j], points[:, j + 1] = (1 + cosdg(angle)) / 2, (1 + sindg(angle)) / 2
+                points[:, j] = (1 + cosdg(angle)) / 2
+                points[:, j + 1] = (1 + sindg(angle)) / 2
             elif part.kind == "sphere":
                 flat = _face_up(_directions(x[:, part.columns]) - centre, centre)
                 points[:, j : j + 3] = 0.5 + flat * (EARTH_RADIUS / unit)

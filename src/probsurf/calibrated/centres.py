@@ -52,7 +52,8 @@ def choose_centres(points: Array, information: Array, metric: Metric, kernel: Ke
         1 + 1e-3 * lottery(points)
     )  # no ties on a grid
     stretch = metric.inverse * (1 + 1e-4 * np.sqrt(np.arange(len(caps))))
-    chosen, nearest = np.empty(min(most, len(points)), np.intp), np.zeros(len(points), np.intp)
+    chosen = np.empty(min(most, len(points)), np.intp)
+    nearest = np.zeros(len(points), np.intp)
     chosen = chosen[
         : _farthest_first(np.ascontiguousarray((points * stretch).T), caps, priority, chosen, nearest)
     ]

@@ -46,19 +46,16 @@ def derivatives(fit: Fit, cluster: Array) -> Derivatives:
     )  # its amplitudes lie in the vector as its slopes do among features
     gradient[trend], pushes[:, trend, trend] = surplus[trend, trend], 2 * b[:, trend]
     for slot, term, block in zip(fit.form.slots, expansion.terms, expansion.blocks, strict=True):
-        gradient[slot.amplitude], pushes[:, block, slot.amplitude] = (
-            np.trace(surplus[block, block]),
-            2 * b[:, block],
-        )
+        gradient[slot.amplitude] = np.trace(surplus[block, block])
+        pushes[:, block, slot.amplitude] = 2 * b[:, block]
         root, correlations = term.whitener, term.correlations[0]
         at_centres, kernel_weights = root.T @ surplus[block, block] @ root, b[:, block] @ root
         for at, slope in enumerate(term.correlation_slopes(), slot.scales.start):
-            gradient[at], pushes[:, block, at] = (
-                0.5 * np.vdot(at_centres, slope),
-                kernel_weights @ slope @ root.T,
-            )
+            gradient[at] = 0.5 * np.vdot(at_centres, slope)
+            pushes[:, block, at] = kernel_weights @ slope @ root.T
         if term.relief is not None:  # each of its weights scales the correlations' rows and columns
-            shapes, last = term.relief.evaluate(term.centres, Placement()).T, slice(-fit.form.n_relief, None)
+            shapes = term.relief.evaluate(term.centres, Placement()).T
+            last = slice(-fit.form.n_relief, None)
             gradient[last] = np.einsum("ij,ij->i", at_centres, correlations) @ shapes
             by_rows = shapes * (kernel_weights @ correlations)[..., None]
             pushes[:, block, last] = root @ (by_rows + correlations @ (shapes * kernel_weights[..., None]))

@@ -115,7 +115,8 @@ class Expansion:
         features, unresolved = np.empty((self.size, len(points))), np.zeros(len(points))
         features[: self.n_linear] = self._linear(points)
         for term, block in zip(self.terms, self.blocks, strict=True):
-            values, deviation = term.unscaled(points, placement), term.deviation(points, placement)
+            values = term.unscaled(points, placement)
+            deviation = term.deviation(points, placement)
             unresolved += deviation**2 * np.maximum(1 - np.einsum("ji,ji->i", values, values), 0)
             np.multiply(values, deviation, out=features[block])
         return features, unresolved

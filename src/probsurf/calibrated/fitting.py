@@ -95,7 +95,8 @@ class Fitter:
     ) -> Fit:
         sites = sites.blurred(design_effect(self.cells.cluster, dispersion(vector)), unresolved)
         weights = Weights.solve(equations := sites.normal_equations(features))
-        evidence, guess = weights.log_evidence(sites, equations), Guess(*weights.log_odds(features))
+        evidence = weights.log_evidence(sites, equations)
+        guess = Guess(*weights.log_odds(features))
         return Fit(form, vector, expansion, features, unresolved, sites, weights, evidence, guess)
 
     def refit(self, fit: Fit, guess: Guess) -> Fit:
@@ -117,7 +118,8 @@ class Fitter:
             unrest = np.mean((trials * (p - q)) ** 2 / (1 + trials * np.minimum(p * (1 - p), q * (1 - q))))
             if unrest < 3e-3 and np.mean((fit.guess.mean - guess.mean) ** 2 / fit.guess.variance) < 3e-3:
                 break
-            pace, last = max(pace / 2, 0.05) if unrest > last else min(1.1 * pace, 1), unrest
+            pace = max(pace / 2, 0.05) if unrest > last else min(1.1 * pace, 1)
+            last = unrest
             guess = guess.towards(fit.guess, pace)
             fit = self.refit(fit, guess)
         return fit

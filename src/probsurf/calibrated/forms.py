@@ -135,10 +135,8 @@ class Form:
     def term(self, vector: Array, k: int, centres: Array) -> Term:
         """Return the k-th term."""
         slot, relief = self.slots[k], self.relief if k == 0 else None
-        metric, amplitude = (
-            slot.unit.scaled(np.exp(vector[slot.scales])),
-            float(np.exp(vector[slot.amplitude])),
-        )
+        metric = slot.unit.scaled(np.exp(vector[slot.scales]))
+        amplitude = float(np.exp(vector[slot.amplitude]))
         return Term(
             slot.axes, self.kernel, metric, amplitude, centres, relief, vector[len(vector) - self.n_relief :]
         )

@@ -57,7 +57,8 @@ def complete(learned: Learned, fitter: Fitter, data: Data, sides: Array | None) 
     fit, rho = learned.fit, dispersion(learned.fit.vector)
     if is_summary := len(fitter.cells.points) < len(data):  # all the data may support more centres
         room = np.clip((len(data) / 30_000) ** 0.2, 1, 1.8) if sides is not None else 1
-        sites, most = fitter.sites(fit.guess), [int(room * slot.most_centres) for slot in fit.form.slots]
+        sites = fitter.sites(fit.guess)
+        most = [int(room * slot.most_centres) for slot in fit.form.slots]
         expansion = fitter.expand(
             fit.form, fit.vector, sites, most, data.totals.sum() / fitter.cells.counts.sum()
         )
@@ -67,10 +68,8 @@ def complete(learned: Learned, fitter: Fitter, data: Data, sides: Array | None) 
         weights, rho = _unpool(fit, fitter, data, sides)
     elif is_summary:
         weights = _stream(fit, fitter, data)
-    centres, moves = (
-        [term.centres for term in fit.expansion.terms],
-        weights.covariance @ (pushes @ learned.spread),
-    )
+    centres = [term.centres for term in fit.expansion.terms]
+    moves = weights.covariance @ (pushes @ learned.spread)
     return Member(
         fit.form,
         learned.share,
@@ -93,11 +92,10 @@ def _unpool(fit: Fit, fitter: Fitter, data: Data, sides: Array) -> tuple[Weights
     latent, freedom = latent_classes(n_classes), 1 - fit.n_fitted / len(mean) / len(data)
 
     def columns(block: Locations) -> Array:
-        p, effect = (
-            logistic(expansion.combine(block.points, placement, mean) + offset),
-            design_effect(block.trials, rho),
-        )
-        binomial, pairs = (block.trials * p * (1 - p)).sum(axis=0), np.maximum(block.trials - 1, 0)
+        p = logistic(expansion.combine(block.points, placement, mean) + offset)
+        effect = design_effect(block.trials, rho)
+        binomial = (block.trials * p * (1 - p)).sum(axis=0)
+        pairs = np.maximum(block.trials - 1, 0)
         excess = ((block.counts.T[latent] - block.trials * p) ** 2).sum(axis=0) / freedom - binomial
         moments = np.array([excess, binomial * pairs]) * (pairs / (block.trials * effect))
         return (np.vstack([moments, block.counts.T, block.trials * p]) / effect).T
@@ -123,10 +121,8 @@ def _stream(fit: Fit, fitter: Fitter, data: Data) -> Weights:
         return sites.blurred(design_effect(block.trials, rho), unresolved).normal_equations(features)
 
     for _ in range(_MOST_PASSES):
-        before, weights = (
-            weights,
-            Weights.solve(add_over_blocks(data, equations_of, 1024, "Fitting all rows")),
-        )
+        before = weights
+        weights = Weights.solve(add_over_blocks(data, equations_of, 1024, "Fitting all rows"))
         change = np.abs((weights.mean - before.mean) @ fit.features)
         if (farthest := np.quantile(change, 0.99)) > 2:  # too far for Newton's method to be trusted
             weights = replace(weights, mean=before.mean + (weights.mean - before.mean) * (2 / farthest))

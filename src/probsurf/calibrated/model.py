@@ -122,7 +122,8 @@ class Calibrated:
 
         def at(points: Array) -> Array:
             remote = self._remoteness(points)
-            near, loose = np.zeros((n_latent, n_draws, len(points))), np.zeros((n_latent, len(points)))
+            near = np.zeros((n_latent, n_draws, len(points)))
+            loose = np.zeros((n_latent, len(points)))
             for member, weights in zip(self.members, draws, strict=True):
                 features, unresolved = member.expansion.features(points, self.placement)
                 variance = unresolved + [squared_norms(loadings, features) for loadings in member.loadings]
@@ -160,7 +161,9 @@ def _prepare(
     data: Data, space: Space, placement: Placement, scales: Array | None
 ) -> tuple[Fitter, Array, Guess, Array | None]:
     """Return a fitter, the published process's length scales and log odds as first guesses, and any boxes' sides."""
-    few, unit, kernel = sample(data, MOST_CELLS, by_trials=True).locations, space.metric, Kernel(GAUSSIAN)
+    few = sample(data, MOST_CELLS, by_trials=True).locations
+    unit = space.metric
+    kernel = Kernel(GAUSSIAN)
     p = smoothed_proportions(data.totals)
     prior = Fixed(p * max(1, 0.5 / (1 - p.max())))
     pilot = Process(few, kernel, prior, False, unit, replace(placement, algorithm="auto"))
@@ -173,7 +176,8 @@ def _prepare(
     if len(data) > MOST_CELLS and len(unit.inverse) <= 3 and not unit.n_categories:
         sides = cell_sides(data, np.minimum(1 / metric.inverse, 8 * metric.scales.min()))
     cells = Cells.of(few) if sides is None else pool(data, sides)
-    alpha, offset = pilot.alpha(cells.points, cells.points, metric)[0], overall_log_odds(data.totals)
+    alpha = pilot.alpha(cells.points, cells.points, metric)[0]
+    offset = overall_log_odds(data.totals)
     mean = np.clip(np.log(alpha / other_classes(alpha)).T[latent_classes(len(p))] - offset[:, None], -8, 8)
     return Fitter(cells, offset, placement), metric.scales, Guess(mean, np.zeros_like(mean)), sides
 

@@ -50,10 +50,8 @@ def demo(*, output: Output = Path("probsurf-demo")) -> None:
         )
         posterior = model.posterior(test)
         lower, upper = posterior.interval()
-        error, covered = (
-            np.sqrt(np.mean((posterior.mean - truth[250:]) ** 2)),
-            np.mean((lower < truth[250:]) & (truth[250:] < upper)),
-        )
+        error = np.sqrt(np.mean((posterior.mean - truth[250:]) ** 2))
+        covered = np.mean((lower < truth[250:]) & (truth[250:] < upper))
         print(
             f"  {kind.__name__:24} error {error:.4f}; its 95% intervals cover {covered:.0%} of the true rates"
         )

@@ -148,10 +148,8 @@ def ingest(
     glance = combined(_over(lambda pair: _Glance.of(len(pair[0]), pair[0]), rows), _Glance.joined).compute()
     if not glance.n_rows:
         raise ValueError("There is nothing to fit: every row has zero trials or a weight of zero.")
-    partitions, fences = (
-        dask.persist(*_shuffled(rows, glance, len(outcome.classes))),
-        outlier_fences(glance.x),
-    )
+    partitions = dask.persist(*_shuffled(rows, glance, len(outcome.classes)))
+    fences = outlier_fences(glance.x)
     sizes, totals, boxes = zip(
         *dask.compute(
             *_over(lambda p: (len(p[0]), p[1].sum(axis=0), extremes(p[0], fences)), list(partitions))

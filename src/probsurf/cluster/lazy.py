@@ -90,10 +90,8 @@ def _posterior(model: Any, block: Any, answers: dict[str, Array] | None = None) 
     if not len(block):
         return None
     if answers:
-        model, stand_ins = (
-            copy(model),
-            {name: lambda *_, sums=sums: sums.copy() for name, sums in answers.items()},
-        )
+        model = copy(model)
+        stand_ins = {name: lambda *_, sums=sums: sums.copy() for name, sums in answers.items()}
         model._set_process(model._process.answered_by(model._training.data, stand_ins))
     return model.posterior(block)
 

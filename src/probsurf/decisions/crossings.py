@@ -50,7 +50,8 @@ class Crossing:
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """Return the equal-tailed interval, given that the curve does cross."""
-        tail, crossed = (1 - probability(level, "level", closed=False)) / 2, self.draws[~np.isnan(self.draws)]
+        tail = (1 - probability(level, "level", closed=False)) / 2
+        crossed = self.draws[~np.isnan(self.draws)]
         lower, upper = np.quantile(crossed, [tail, 1 - tail]) if len(crossed) else (np.nan, np.nan)
         return float(lower), float(upper)
 

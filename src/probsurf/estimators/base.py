@@ -192,7 +192,8 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _read_table(self, X: Any, *, reset: bool = False, allow_empty: bool = False) -> Table:
         if isinstance(X, Table):  # from our own readers, which pick columns by name
             if reset:
-                self.n_features_in_, self.feature_names_in_ = len(X.columns), np.array(X.names, dtype=object)
+                self.n_features_in_ = len(X.columns)
+                self.feature_names_in_ = np.array(X.names, dtype=object)
             return X
         X = X.compute() if is_lazy(X) else X  # only `fit` and `posterior` leave their input on a cluster
         table = Table.read(X, allow_empty=allow_empty)
@@ -287,10 +288,8 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """Write the model to one file, for `probsurf.load`. The file holds the training data."""
         self._check_fitted()
         # The settings are those of the fit, but for the two that take effect without one.
-        training, settings = (
-            self._training,
-            self._settings | {"threshold": self.threshold, "n_jobs": self.n_jobs},
-        )
+        training = self._training
+        settings = self._settings | {"threshold": self.threshold, "n_jobs": self.n_jobs}
         space, data = training.space, training.data
         kept = data if isinstance(data, Locations | Abridged) else Abridged.of(data)
         rows = kept if isinstance(kept, Locations) else kept.some

@@ -119,7 +119,8 @@ class DecidingEstimator(Estimator):
         >>> round(found.estimate, 1), found.never
         (3.0, 0.0)
         """
-        level, (ends,) = probability(level, "level", closed=False), self._window(window, 1, "crossing")
+        level = probability(level, "level", closed=False)
+        (ends,) = self._window(window, 1, "crossing")
         # The tested inputs join an even grid, which alone would miss the low end of a geometric series of doses.
         tested = np.unique(self._training.data.map(lambda part: part.x[:: len(part) // 100 + 1, 0])[0])
         grid = np.union1d(np.linspace(ends[0], ends[1], 400), tested[(tested > ends[0]) & (tested < ends[1])])
@@ -193,10 +194,8 @@ class DecidingEstimator(Estimator):
             draws = self._draws(x, n, rng, self._view_of(label))
             return suggestions.thompson(draws if goal == "maximum" else -draws, allowed)
         every_class = goal == "uncertainty" and label is None and len(self.classes_) > 2
-        view, level = (
-            self._view() if every_class else self._view_of(label),
-            self.threshold if level is None else level,
-        )
+        view = self._view() if every_class else self._view_of(label)
+        level = self.threshold if level is None else level
         draws = np.atleast_3d(self._draws(x, suggestions.N_DRAWS, self._generator(random_state), view))
         target = probability(level, "level", closed=False) if goal == "level" else None
         return suggestions.most_informative(draws, allowed, n, positive(trials, "trials"), target)

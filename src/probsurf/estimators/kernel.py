@@ -43,7 +43,8 @@ class KernelEstimator(DecidingEstimator):
     def _surfaces(self, x: Array, n_draws: int, rng: np.random.Generator, view: View) -> Iterator[DrawBlock]:
         order, starts = group_equal_rows(x, extremes(x))  # so that the same point twice gets the same value
         distinct = x[order[starts]]
-        points, posterior = self._training.space.embed(distinct), self._posterior(distinct, view)
+        points = self._training.space.embed(distinct)
+        posterior = self._posterior(distinct, view)
         return joint_draws(posterior, points, self._score_field(), n_draws, rng, order, starts)
 
     def _placement(self) -> Placement:

@@ -130,10 +130,8 @@ class PartitionOfUnityClassifier(DecidingEstimator):
             raise ValueError(
                 f"The built-in bases take numbers, but {name!r} is a category. Use a kernel process."
             )
-        kinds, d = (
-            list(KINDS) if self.basis == "auto" else [self.basis],
-            int(np.count_nonzero(np.diff(self.bounds_))),
-        )
+        kinds = list(KINDS) if self.basis == "auto" else [self.basis]
+        d = int(np.count_nonzero(np.diff(self.bounds_)))
         if self.degree != "auto":
             degree = whole(self.degree, "degree", 0, MAX_DEGREE)
             check_size((degree + 1) ** d, f"A basis of degree {degree} in {d} inputs")
@@ -178,7 +176,8 @@ class PartitionOfUnityClassifier(DecidingEstimator):
         one_of(self.sampler, "sampler", ("auto", "metropolis"))
         if self.kappa is not None and self.kappa != 0:
             positive(self.kappa, "kappa")
-        n_chains, rng = whole(self.n_chains, "n_chains", 1, 256), generator(self.random_state)
+        n_chains = whole(self.n_chains, "n_chains", 1, 256)
+        rng = generator(self.random_state)
         n_draws = None if self.n_draws is None else whole(self.n_draws, "n_draws")
         wanted = sampling.effective_draws_wanted(len(self._data))
         self._choose(self._select(rng))

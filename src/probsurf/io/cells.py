@@ -43,10 +43,8 @@ def both_readings(cells: Array, db: duckdb.DuckDBPyConnection) -> Array:
     db.register("cells", {"cell": cells})
     plain = r"regexp_full_match(cell, '-?\d+([.,]\d+)?')"
     grouped = r"regexp_full_match(cell, '-?[1-9]\d{0,2}[.,]\d{3}')"
-    value, whole = (
-        "try_cast(replace(cell, ',', '.') AS DOUBLE)",
-        "try_cast(translate(cell, '.,', '') AS DOUBLE)",
-    )
+    value = "try_cast(replace(cell, ',', '.') AS DOUBLE)"
+    whole = "try_cast(translate(cell, '.,', '') AS DOUBLE)"
     columns = [
         f"CASE WHEN NOT {plain} THEN NULL WHEN NOT contains(cell, '{group}') THEN {value} "
         f"WHEN {grouped} THEN {whole} END"

@@ -67,10 +67,8 @@ def _write(
         raster.descriptions = names
         for window in windows:
             x = inputs_at(window)
-            cells, bands = (
-                np.flatnonzero(~np.isnan(x).any(axis=1)),
-                np.full((len(names), len(x)), np.nan, np.float32),
-            )
+            cells = np.flatnonzero(~np.isnan(x).any(axis=1))
+            bands = np.full((len(names), len(x)), np.nan, np.float32)
             for part in (
                 np.array_split(cells, 1 + len(cells) // wanted.block_size(model)) if len(cells) else ()
             ):
@@ -168,12 +166,10 @@ def predict_raster(
     check_output(output, rasters.values())
     if Path(output).suffix.lower() not in (".tif", ".tiff") or not rasters:
         raise ValueError(f"Give at least one raster, and an output that ends in .tif; not {output}.")
-    rasterio, inputs, held, wanted = (
-        _rasterio(),
-        model._training.inputs,
-        held_values(model, at),
-        Wanted(level, exceed, trials),
-    )
+    rasterio = _rasterio()
+    inputs = model._training.inputs
+    held = held_values(model, at)
+    wanted = Wanted(level, exceed, trials)
     paths = {
         position(inputs.names, name, "The model"): Path(path).resolve(strict=True)
         for name, path in rasters.items()

@@ -77,7 +77,8 @@ def predict_table(
         ``sheet``, ``encoding``, ``decimal``, ``dates``, ``last_row``, ``drop_missing`` and ``keep_na``.
     """
     check_output(output, [points])
-    wanted, extra = Wanted(level, exceed), [Column(trials, "count")] if isinstance(trials, str) else []
+    wanted = Wanted(level, exceed)
+    extra = [Column(trials, "count")] if isinstance(trials, str) else []
     with workspace() as work:
         writer = TableWriter(work, output)
         rows, x = read_points(model, points, extra, Reading(**reading), work)
@@ -120,7 +121,9 @@ def predict_grid(
     """
     model._check_fitted()
     check_output(output, [])
-    wanted, held, inputs = Wanted(level, exceed, trials), held_values(model, at), model._training.inputs
+    wanted = Wanted(level, exceed, trials)
+    held = held_values(model, at)
+    inputs = model._training.inputs
     along = [j for j in dict.fromkeys([*map_axes(model), *range(len(inputs.names))]) if j not in held]
     grid = Slice.through(model, along, at, whole(size, "The grid's size", 2))
     if output is not None and Path(output).suffix.lower() in GEOTIFF:

@@ -75,7 +75,8 @@ class Design:
 
 def bernstein(u: Array, degree: int) -> Array:
     """Return C(n, j) u^j (1 − u)^(n − j) for j from 0 to n, ``(points, n + 1)``."""
-    rising, falling = np.vander(u, degree + 1, increasing=True), np.vander(1 - u, degree + 1)
+    rising = np.vander(u, degree + 1, increasing=True)
+    falling = np.vander(1 - u, degree + 1)
     return comb(degree, np.arange(degree + 1)) * rising * falling
 
 

@@ -55,10 +55,8 @@ def _is_monotone(cell: Array, margin: float) -> bool:
         for b in range(len(cell)):
             down, across = cell[a + 1, b] - cell[a, b], cell[b, a + 1] - cell[b, a]
             rising, falling = rising + (down > margin), falling + (down < -margin)
-            rising_across, falling_across = (
-                rising_across + (across > margin),
-                falling_across + (across < -margin),
-            )
+            rising_across = rising_across + (across > margin)
+            falling_across = falling_across + (across < -margin)
     return max(rising, falling, rising_across, falling_across) == cell.size - len(cell)
 
 

@@ -26,11 +26,9 @@ def _add_trial(
     steps, outer, inner = design
     i, s, total = trials[0][t], trials[1][t], shapes.shape[2] - 1
     start = np.intp(trials[2][t])
-    functions, phi, n = (
-        np.empty(outer.shape[1] * inner.shape[1], np.uintp),
-        np.empty(outer.shape[1] * inner.shape[1]),
-        0,
-    )
+    functions = np.empty(outer.shape[1] * inner.shape[1], np.uintp)
+    phi = np.empty(outer.shape[1] * inner.shape[1])
+    n = 0
     for a in range(outer.shape[1]):
         for b in range(inner.shape[1]):
             functions[n], phi[n] = start + steps[a] + b, outer[i, a] * inner[i, b]
@@ -88,10 +86,8 @@ def _move(
 def by_particles(target: Target, rng: np.random.Generator, n_particles: int) -> float:
     """Return the log evidence by sequential Monte Carlo: trials join one by one, in a random order."""
     trials = Trials.of(target, rng).arrays
-    n_trials, design = (
-        len(trials[0]),
-        (*target.design.expanded(-1)[1:], np.ascontiguousarray(target.design.values[-1])),
-    )
+    n_trials = len(trials[0])
+    design = (*target.design.expanded(-1)[1:], np.ascontiguousarray(target.design.values[-1]))
     assigned = np.zeros((n_particles, n_trials), np.uint32)
     shapes = np.tile(prior_shapes(target), (n_particles, 1, 1))
     done, log_evidence = 0, 0.0

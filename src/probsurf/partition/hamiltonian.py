@@ -64,10 +64,8 @@ def _leapfrog(
                 for s in range(n_classes):
                     for k in range(n_coordinates):
                         u, v = position[j, s, k], momentum[j, s, k]
-                        position[j, s, k], momentum[j, s, k] = (
-                            cosine * u + sine * v,
-                            cosine * v - sine * speed2 * u,
-                        )
+                        position[j, s, k] = cosine * u + sine * v
+                        momentum[j, s, k] = cosine * v - sine * speed2 * u
 
 
 class HamiltonianChain:

@@ -40,7 +40,8 @@ def choose(target: Target, sampler: str, kappa: float | None) -> tuple[str, Samp
     guide = pooled_terms(target) or exact
     # To forget where they were, assignments need steps in proportion to a function's trials, and a trajectory
     # needs leaps in proportion to the square root. Below alpha = ½ the spheres' density has poles.
-    trials, each = target.data.totals.sum(), float(np.quantile(target.shares.sum(axis=1), 0.9))
+    trials = target.data.totals.sum()
+    each = float(np.quantile(target.shares.sum(axis=1), 0.9))
     collapsed = 7 * trials * (2 + 0.4 * each)
     hamiltonian = 4 * (4e4 + exact.cost + (guide.cost + 8 * target.shares.size) * (3 + np.sqrt(each)))
     if is_countable(target.data, 1e7) and collapsed < hamiltonian * (1 if target.alpha >= 0.5 else 50):

@@ -45,7 +45,9 @@ def curve(
 def _draw(grid: Slice, level: float, label: Any, ax: Axes) -> Artists:
     model = grid.model
     view = model._view() if label is None and len(model.classes_) > 2 else model._view_of(label)
-    posterior, x, data = grid.posterior(view), place(grid, 0, grid.ticks[0]), shown_data(model)
+    posterior = grid.posterior(view)
+    x = place(grid, 0, grid.ticks[0])
+    data = shown_data(model)
     classes = range(len(view.classes)) if view.positive is None else [view.positive]
     estimates = (
         np.reshape(values, (len(x), -1)).T for values in (posterior.mean, *posterior.interval(level))

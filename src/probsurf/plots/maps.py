@@ -149,19 +149,15 @@ def surface(
     view, ax = model._view_of(label), axes_or_new(ax)
     posterior, about = grid.posterior(view), f"P({subject(model, view)})"
     if t is not None:
-        values, name, palette, limits = (
-            posterior.exceedance(t),
-            f"chance that {about} > {t:g}",
-            "cividis",
-            {"vmin": 0, "vmax": 1},
-        )
+        values = posterior.exceedance(t)
+        name = f"chance that {about} > {t:g}"
+        palette = "cividis"
+        limits = {"vmin": 0, "vmax": 1}
     elif show == "width":
-        values, name, palette, limits = (
-            np.diff(posterior.interval(level), axis=0)[0],
-            f"width of the {100 * level:g}% interval",
-            "magma",
-            {"vmin": 0},
-        )
+        values = np.diff(posterior.interval(level), axis=0)[0]
+        name = f"width of the {100 * level:g}% interval"
+        palette = "magma"
+        limits = {"vmin": 0}
     else:
         values, name, palette, limits = posterior.mean, about, "viridis", {}
     image = _image(grid, values, posterior.extrapolated, ax, colormaps[palette], **limits)
@@ -202,11 +198,9 @@ def boundaries(
     model: DecidingEstimator, n_draws: int = 60, *, random_state: Any = 0, ax: Axes | None = None
 ) -> Artists:
     """Draw the posterior mean's decision boundary thickly, over faint ones from joint draws, with the data."""
-    found, grid, ax = (
-        model.boundary(n_draws, random_state=random_state),
-        map_slice(model, [0, 1], None, 2),
-        axes_or_new(ax),
-    )
+    found = model.boundary(n_draws, random_state=random_state)
+    grid = map_slice(model, [0, 1], None, 2)
+    ax = axes_or_new(ax)
 
     def lines(curves: list[Array], **style: Any) -> LineCollection:
         placed = [np.column_stack([place(grid, k, curve[:, k]) for k in (0, 1)]) for curve in curves]

@@ -30,7 +30,9 @@ def overview(
     one column or two, and `at` choose a slice, as in `surface`. The figure does not belong to pyplot.
     """
     model._check_fitted()
-    figure, d, inputs = Figure(layout="constrained"), model.n_features_in_, where.get("inputs")
+    figure = Figure(layout="constrained")
+    d = model.n_features_in_
+    inputs = where.get("inputs")
     has_coordinates = bool(coordinates(model))
     if d == 1 or (inputs is not None and len(inputs) == 1):
         (ax,) = panels(figure, 1, 7, 4.2, 1)

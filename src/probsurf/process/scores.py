@@ -69,7 +69,8 @@ class ProcessScores:
         noise_sums = self._sums(noise)
 
         def at(points: Array) -> Array:
-            sums, variance = noise_sums(points, self._metric)[0].T, self._variance(points, self._metric)[0].T
+            sums = noise_sums(points, self._metric)[0].T
+            variance = self._variance(points, self._metric)[0].T
             if self._twin:
                 rows, weights = self._twin.neighbours(points)
                 sums = sums + np.einsum("nk,nkc->nc", weights, other_noise[rows])

@@ -38,10 +38,8 @@ def twin(points: Array, size: int, start: int | None) -> Array:
         near = near[np.argsort(distances[near], kind="stable")[:cluster]]
         farthest = coordinates[:, near[-1]].copy()
         n -= cluster  # the last rows that remain fill the holes
-        holes, kept = (
-            near[near < n],
-            np.setdiff1d(np.arange(n, n + cluster), near[near >= n], assume_unique=True),
-        )
+        holes = near[near < n]
+        kept = np.setdiff1d(np.arange(n, n + cluster), near[near >= n], assume_unique=True)
         coordinates[:, holes], rows[holes] = coordinates[:, kept], rows[kept]
         _squared_distances(coordinates, n, farthest, distances)
         here = int(np.argmin(distances[:n]))

@@ -50,13 +50,11 @@ def build(
 
     A thread takes `each` queries, so that every source read from shared memory serves several pairs.
     """
-    code, order, squared, tile, n_sums = (
-        kernel.code,
-        kernel.order,
-        kernel.squared,
-        _tile_size(n_axes),
-        1 + n_slopes,
-    )
+    code = kernel.code
+    order = kernel.order
+    squared = kernel.squared
+    tile = _tile_size(n_axes)
+    n_sums = 1 + n_slopes
     # The special-function unit's own exponential, which the simulator lacks.
     exp = cuda.libdevice.fast_expf if real is np.float32 and not config.ENABLE_CUDASIM else math.exp
 
@@ -75,12 +73,11 @@ def build(
         block, lane = cuda.blockIdx.x, cuda.threadIdx.x
         sources = cuda.shared.array((tile, n_axes), real)
         values = cuda.shared.array((tile, n_columns), real)
-        here, left_out = cuda.local.array((each, n_axes), real), cuda.local.array(each, np.int32)
+        here = cuda.local.array((each, n_axes), real)
+        left_out = cuda.local.array(each, np.int32)
         shares, caps = cuda.local.array(n_axes, real), cuda.local.array(n_axes, real)
-        partial, totals = (
-            cuda.local.array((each, n_sums, n_columns), real),
-            cuda.local.array((each, n_sums, n_columns), np.float64),
-        )
+        partial = cuda.local.array((each, n_sums, n_columns), real)
+        totals = cuda.local.array((each, n_sums, n_columns), np.float64)
         for r in range(each):
             i = (block * each + r) * cuda.blockDim.x + lane
             left_out[r] = own[i]

@@ -83,13 +83,11 @@ def slope_sums(slope: Array, a: Array, b: Array, columns: Array, metric: Metric)
 
 def sum_blocks(request: Request, points: Array, columns: Array) -> Array:
     """Return the sums over all the sources."""
-    queries, own, metric, kernel, slopes = (
-        request.queries,
-        request.own,
-        request.metric,
-        request.kernel,
-        request.slopes,
-    )
+    queries = request.queries
+    own = request.own
+    metric = request.metric
+    kernel = request.kernel
+    slopes = request.slopes
     out = np.zeros((1 + slopes * len(metric.ends), columns.shape[1], len(queries)))
 
     # The calibrated model's columns form a triangle, so each band of them stops at its last row that is used.

@@ -90,10 +90,8 @@ class KernelSums:
         if plan is None:
             return self.sources.pairwise(request)
         values = self.field(plan, request.metric, request.slopes, tolerance is COARSE).gather(request.queries)
-        sums, bound = (
-            values[:-1].reshape(-1, self.sources.outline.n_columns, values.shape[1]),
-            np.abs(values[-1]),
-        )
+        sums = values[:-1].reshape(-1, self.sources.outline.n_columns, values.shape[1])
+        bound = np.abs(values[-1])
         if self.sources.outline.n_strays:  # a query that is a stray is off the lattice, and is summed again
             sums += self.sources.strays.pairwise(replace(request, algorithm="tree"))
         if own is not None:
@@ -155,7 +153,8 @@ class KernelSums:
             return replace(request, algorithm="product" if self.algorithm == "product" else "exact"), None
         if self.algorithm == "auto" and pairs < _TRIVIAL:
             return request, None
-        n_axes, n_outputs = len(metric.inverse), outline.n_columns * (1 + request.slopes * len(metric.ends))
+        n_axes = len(metric.inverse)
+        n_outputs = outline.n_columns * (1 + request.slopes * len(metric.ends))
         base = 0.2 if kernel.code == GAUSSIAN else 0.35
         cost = pairs * (base + 0.03 * n_axes + 0.035 * n_outputs) * self.sources.pair_cost
         reach = kernel.reach(tolerance.tree * self.floor / outline.mass)

@@ -66,7 +66,10 @@ def _sweep(
     # lanes, each query adds its terms in one fixed order, and inputs and columns are plain inner loops.
     low, high, leaf = tree
     code, order, squared = kernel
-    n_axes, n_columns, n_slopes, n_leaves = len(inverse), columns.shape[1], len(out) - 1, len(low) // 2
+    n_axes = len(inverse)
+    n_columns = columns.shape[1]
+    n_slopes = len(out) - 1
+    n_leaves = len(low) // 2
     tile = aligned_zeros((n_axes + 1) * WIDTH)
     shares = aligned_zeros(n_axes * WIDTH)
     sums = aligned_zeros(len(out) * n_columns * WIDTH)
@@ -130,13 +133,11 @@ def _sweep(
 
 def sum_pairs(request: Request, points: Array, columns: Array, tree: Tree) -> Array:
     """Return the sums over the sources within the request's reach, and some beyond."""
-    queries, own, metric, kernel, reach = (
-        request.queries,
-        request.own,
-        request.metric,
-        request.kernel,
-        request.reach,
-    )
+    queries = request.queries
+    own = request.own
+    metric = request.metric
+    kernel = request.kernel
+    reach = request.reach
     assert isinstance(kernel, Kernel)
     out = np.empty((1 + request.n_slopes, columns.shape[1], len(queries)))
     arguments = (

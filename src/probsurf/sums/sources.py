@@ -80,10 +80,8 @@ class LocalSources:
 
     def __init__(self, points: Array, columns: Array, numbers: Array | None = None) -> None:
         """Take `numbers`, each source's number among a larger set, where they are not 0, 1, 2 and so on."""
-        self.points, self.columns = (
-            np.require(points, float, ["C", "W"]),
-            np.require(columns, float, ["C", "W"]),
-        )
+        self.points = np.require(points, float, ["C", "W"])
+        self.columns = np.require(columns, float, ["C", "W"])
         self._numbers = numbers
 
     @cached_property
@@ -96,7 +94,8 @@ class LocalSources:
         """What planning needs to know."""
         region, n_strays = extremes(self.points), 0
         if region[:, 0].min() < _GRIDDED[0] or region[:, 1].max() > _GRIDDED[1]:
-            region, n_strays = extremes(self.points[~self._is_stray]), int(self._is_stray.sum())
+            region = extremes(self.points[~self._is_stray])
+            n_strays = int(self._is_stray.sum())
         signed = self.columns.min(initial=0) < 0
         mass = float((np.abs(self.columns) if signed else self.columns).sum())
         return Outline(
