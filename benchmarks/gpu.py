@@ -7,7 +7,7 @@ from numba import cuda
 
 from probsurf import BetaKernelProcess
 from probsurf.kernels import GAUSSIAN, Kernel
-from probsurf.space import Metric
+from probsurf.metric import Metric
 from probsurf.sums import KernelSums, Own, Placement
 
 

@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 from probsurf import BetaKernelProcess
 from probsurf.kernels import GAUSSIAN, NAMES, Kernel
-from probsurf.space import Metric
+from probsurf.metric import Metric
 from probsurf.sums import KernelSums, LocalSources
 
 

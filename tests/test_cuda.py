@@ -12,7 +12,7 @@ from numba import config, cuda, types
 
 from probsurf import BetaKernelProcess, CalibratedKernelProcess, DirichletKernelProcess
 from probsurf.kernels import NAMES, make_kernel
-from probsurf.space import Metric
+from probsurf.metric import Metric
 from probsurf.sums import KernelSums, Own, Placement
 
 SIMULATED = bool(config.ENABLE_CUDASIM)
@@ -115,6 +115,6 @@ def test_the_device_code_compiles(kernel, monkeypatch):
     vector, matrix, cube = (types.float64[(slice(None),) * k + (slice(None, None, 1),)] for k in range(3))
     signature = matrix, types.int32[::1], cube, matrix, matrix, cube, vector, types.float64, types.int64, cube
     for real in np.float32, np.float64:
-        sweep = build(make_kernel(kernel, 3), real, 3, 2, 2, 3, 4, True).py_func
+        sweep = build(make_kernel(kernel, 3), real, 3, 2, 3, 4, True, 2).py_func
         ptx = cuda.compile_ptx(sweep, signature, fastmath=real is np.float32, cc=(9, 0))[0]
         assert ("fma.rn.ftz.f32" in ptx) == (real is np.float32)

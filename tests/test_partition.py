@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import probsurf
 from probsurf import PartitionOfUnityClassifier
-from probsurf.locations import Locations
+from probsurf.locations.data import Locations
 from probsurf.partition import evidence, sampling
 from probsurf.partition.bases import TensorBasis
 from probsurf.partition.chain import Target, gammas

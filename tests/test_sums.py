@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from probsurf import BetaKernelProcess, DirichletKernelProcess
 from probsurf.kernels import make_kernel
-from probsurf.space import Metric
+from probsurf.metric import Metric
 from probsurf.sums import COARSE, FINE, KernelSums, LocalSources, Own, grid
 from probsurf.sums.lattice import Lattice
 

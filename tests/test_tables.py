@@ -10,8 +10,9 @@ import pandas as pd
 import pytest
 
 from probsurf.io.reading import Reading
+from probsurf.io.rows import Column
 from probsurf.io.sql import workspace
-from probsurf.io.tables import Column, read_table
+from probsurf.io.tables import read_table
 
 COLUMNS = [Column("dose", "any"), Column("día", "any"), Column("cured", "label"), Column("n", "count")]
 CLEAN = "dose,día,cured,n,note\n0.5,2026-03-14,yes,10,a\n-1.25,2026-04-02,no,1200,b\n3,2026-11-30,yes,7,c\n"

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+NOT_FINITE = "missing and infinite values cannot be used."
 
 
 class RowError(ValueError):
@@ -51,7 +52,7 @@ def as_floats(values: Any, argument: str) -> Array:
         require(np.vectorize(_is_number, otypes=[bool])(array), array, argument, "it must be a number.")
         raise
     if array.dtype.kind not in "biu":
-        require(np.isfinite(numbers), numbers, argument, "missing and infinite values cannot be used.")
+        require(np.isfinite(numbers), numbers, argument, NOT_FINITE)
     return numbers
 
 
@@ -88,6 +89,12 @@ def probability(value: Any, argument: str, *, closed: bool = True) -> float:
     raise ValueError(
         f"{argument} must be a number {'' if closed else 'strictly '}between 0 and 1, not {value!r}."
     )
+
+
+def tails(level: Any) -> tuple[float, float]:
+    """Return the probabilities at the ends of the equal-tailed interval of a `level`."""
+    tail = (1 - probability(level, "level", closed=False)) / 2
+    return tail, 1 - tail
 
 
 def positive(value: Any, argument: str) -> float:

@@ -11,6 +11,8 @@ from probsurf.checks import Array, as_floats, per_row, require, show
 from probsurf.labels import distinct, positions
 
 MAX_CLASSES = 1000
+NO_OUTCOME = "This estimator requires y to be passed, but the target y is None."
+NO_TRIALS = "There is nothing to fit: every row has zero trials or a weight of zero."
 MAX_UNDECLARED = 20  # more whole-number labels than this are probably counts
 _FRACTIONS = "counts must be whole numbers, not proportions. Give fractional counts through sample_weight."
 
@@ -83,7 +85,7 @@ def _flat(values: Any) -> Array:
 def read_outcome(y: Any, trials: Any, sample_weight: Any, classes: Any, n_rows: int) -> Outcome:
     """Check and convert the outcome arguments of ``fit``. `classes` is None unless they are declared."""
     if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        raise ValueError(NO_OUTCOME)
     values = np.asarray(y)
     if values.ndim not in (1, 2) or len(values) != n_rows:
         raise ValueError(

@@ -19,7 +19,7 @@ from sklearn.base import clone
 
 from probsurf.checks import Array, generator, probability, whole
 from probsurf.estimators.base import Estimator
-from probsurf.locations import Locations
+from probsurf.locations.data import Locations
 from probsurf.runtime.progress import progress
 from probsurf.selection import assign_folds, log_loss_sum
 
@@ -117,11 +117,9 @@ def check_model(
     scored = [model._positive] if p.shape[1] == 2 else slice(None)
     trials, total = data.trials[:, None], data.trials.sum()
     brier = (data.counts * (1 - p) ** 2 + (trials - data.counts) * p**2)[:, scored].sum() / total
-    losses = (log_loss_sum(data.counts, each) / total for each in (p, overall))
+    log_loss, baseline = (log_loss_sum(data.counts, each) / total for each in (p, overall))
     reliability = _reliability(p[:, scored], data.counts[:, scored], trials, n_bins)
-    return Check(
-        next(losses), next(losses), float(brier), float(inside[:, scored].mean()), level, reliability
-    )
+    return Check(log_loss, baseline, float(brier), float(inside[:, scored].mean()), level, reliability)
 
 
 def cross_validate(

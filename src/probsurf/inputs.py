@@ -8,11 +8,10 @@ import narwhals as nw
 import numpy as np
 from sklearn.utils import check_array
 
-from probsurf.checks import Array, RowError, as_floats, require
+from probsurf.checks import NOT_FINITE, Array, RowError, as_floats, require
 from probsurf.labels import distinct, positions
 
 UNSEEN = -1  # the code of a category that the data did not have
-_MISSING = "missing and infinite values cannot be used."
 
 
 def is_lazy(values: Any) -> bool:
@@ -134,7 +133,7 @@ class Inputs:
                 raise RowError("X", 0, None, column[0], f"the model's categories are like {known[0]!r}.")
             return positions(column, known)
         if column.dtype.kind in "Mm":
-            require(~np.isnat(column), column, "X", _MISSING)
+            require(~np.isnat(column), column, "X", NOT_FINITE)
             if column.dtype.kind == "M" and j not in self.times:
                 raise RowError(
                     "X", 0, None, str(column[0]), "the model was fitted to numbers here, not times."
@@ -166,7 +165,7 @@ class Inputs:
 def _as_labels(column: Array) -> Array:
     if column.dtype.kind != "M":
         return column
-    require(~np.isnat(column), column, "X", _MISSING)
+    require(~np.isnat(column), column, "X", NOT_FINITE)
     return np.datetime_as_string(column, unit="auto")
 
 

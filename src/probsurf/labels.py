@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from probsurf.checks import Array, RowError
+from probsurf.checks import NOT_FINITE, Array, RowError
 
 
 def _is_missing(label: Any) -> bool:
@@ -21,7 +21,7 @@ def distinct(values: Array, argument: str, column: Any = None) -> list[Any]:
     found = list(set(values.tolist())) if values.dtype.kind in "OU" else list(np.unique(values))
     if any(map(_is_missing, found)):
         row = next(row for row, label in enumerate(values) if _is_missing(label))
-        raise RowError(argument, row, column, values[row], "missing and infinite values cannot be used.")
+        raise RowError(argument, row, column, values[row], NOT_FINITE)
     try:
         return sorted(found)
     except TypeError:

@@ -7,11 +7,12 @@ import numpy as np
 from scipy.special import xlogy
 from sklearn.model_selection import BaseCrossValidator
 
+from probsurf.boxes import bulk_box, extremes
 from probsurf.checks import Array, generator, whole
 from probsurf.counts import read_outcome
-from probsurf.inputs import Inputs, Table
-from probsurf.locations import group_equal_rows
-from probsurf.space import bulk_box, extremes, read_parts, wrap
+from probsurf.inputs import Table
+from probsurf.locations.curve import group_equal_rows
+from probsurf.space import learn_inputs, read_parts, wrap
 
 
 def log_loss_sum(counts: Array, p: Array) -> float:
@@ -93,8 +94,7 @@ class LocationKFold(BaseCrossValidator):
     def _iter_test_indices(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[Array]:
         table = X if isinstance(X, Table) else Table.read(X)
         parts = read_parts(self.space, table)
-        inputs = Inputs.learn(table, [part.columns[0] for part in parts if part.kind == "category"])
-
+        inputs = learn_inputs(table, parts)
         x = wrap(inputs.encode(table), parts, inputs.names)
         folds = assign_folds(x, self.n_splits, self.blocks, inputs.categories, self.random_state)
         return (np.flatnonzero(folds == fold) for fold in range(self.n_splits))

@@ -1,7 +1,7 @@
 """Where inputs live. Every space is an embedding into coordinates of about unit size."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from numbers import Integral
@@ -11,10 +11,11 @@ import numpy as np
 from scipy.special import cosdg, sindg
 
 from probsurf.checks import Array, as_floats, one_of, positive, require
-from probsurf.inputs import Table
+from probsurf.inputs import Inputs, Table
+from probsurf.metric import Metric
 
 EARTH_RADIUS = 6371.0088  # km, the mean
-_OUTLIER = 10  # a gross outlier is this many times the bulk's width beyond it
+_KINDS = ("sphere", "plane", "category")
 _FARTHEST = 1e60  # coordinates are clipped here, so that no squared distance overflows
 
 
@@ -61,10 +62,7 @@ def read_parts(space: Any, table: Table) -> tuple[Part, ...]:
         )
         if isinstance(kind, Periodic):
             parts += [Part("periodic", (j,), float(kind.period)) for j in columns]
-        elif (
-            one_of(kind, "Each value of space", ("sphere", "plane", "category"), "Periodic(period)")
-            == "category"
-        ):
+        elif one_of(kind, "Each value of space", _KINDS, "Periodic(period)") == "category":
             parts += [Part(kind, (j,)) for j in columns]
         elif len(columns) < 2 or (kind == "sphere" and len(columns) > 2):
             needed = "two columns, longitude then latitude" if kind == "sphere" else "two or more columns"
@@ -77,6 +75,11 @@ def read_parts(space: Any, table: Table) -> tuple[Part, ...]:
     rest = sorted(set(range(len(table.columns))) - set(named))
     parts += [Part("category" if j in table.text else "line", (j,)) for j in rest]
     return tuple(sorted(parts, key=lambda part: (part.kind == "category", min(part.columns))))
+
+
+def learn_inputs(table: Table, parts: Sequence[Part]) -> Inputs:
+    """Describe a table's columns, of which the parts say which are categories."""
+    return Inputs.learn(table, [part.columns[0] for part in parts if part.kind == "category"])
 
 
 def _as_tuple(key: Any) -> tuple[Any, ...]:
@@ -109,91 +112,6 @@ def wrap(x: Array, parts: Sequence[Part], names: Sequence[str]) -> Array:
             first -= 360 * np.floor((first + 180) / 360)
             first[np.abs(latitude[:, 0]) == 90] = 0
     return x
-
-
-def outlier_fences(x: Array) -> Array:
-    """Return, for each column, the values beyond which lie gross outliers, ``(d, 2)``."""
-    fences = np.tile([-np.inf, np.inf], (x.shape[1], 1))
-    trim = max(len(x) // 10, min(1, len(x) // 5))
-    for j in range(x.shape[1] if trim else 0):
-        column = np.array(x[:, j])
-        column.partition(trim)  # one rank at a time is vectorised; two at once is not
-        low = column[trim]
-        column[trim:].partition(len(x) - 1 - 2 * trim)
-        if (high := column[len(x) - 1 - trim]) > low:
-            fences[j] = low - _OUTLIER * (high - low), high + _OUTLIER * (high - low)
-    return fences
-
-
-def extremes(x: Array, fences: Array | None = None) -> Array:
-    """Return each column's least and greatest value, ``(d, 2)``, or those within its `fences`."""
-    box = np.empty((x.shape[1], 2))
-    for j, column in enumerate(x.T):
-        box[j] = column.min(initial=np.inf), column.max(initial=-np.inf)
-        if fences is not None and (box[j, 0] < fences[j, 0] or box[j, 1] > fences[j, 1]):
-            box[j] = extremes(column[(column >= fences[j, 0]) & (column <= fences[j, 1]), None])
-    return box
-
-
-def bulk_box(x: Array) -> Array:
-    """Return each column's least and greatest value, gross outliers aside."""
-    return extremes(x, outlier_fences(x)) if len(x) else np.zeros((x.shape[1], 2))
-
-
-def enclosing(boxes: Sequence[Array]) -> Array:
-    """Return the box around several."""
-    return np.column_stack([np.min(boxes, axis=0)[:, 0], np.max(boxes, axis=0)[:, 1]])
-
-
-def read_bounds(bounds: Any, n_columns: int, argument: str = "bounds") -> Array:
-    """Check a box: a low and a high for each input."""
-    box = np.atleast_2d(as_floats(bounds, argument))
-    if box.shape != (n_columns, 2):
-        raise ValueError(
-            f"{argument} must have shape ({n_columns}, 2), a low and a high for each input; not {box.shape}."
-        )
-    require(box[:, 0] < box[:, 1], box[:, 1], argument, "the high end must be above the low end.")
-    return box.copy()
-
-
-@dataclass(frozen=True)
-class Metric:
-    """Distances between embedded points. Coordinates up to each of `ends` share one of the `scales`.
-
-    The last `n_categories` coordinates are codes, and any two different codes are at distance 1.
-    """
-
-    scales: Array
-    ends: Array
-    n_categories: int = 0
-
-    @cached_property
-    def starts(self) -> Array:
-        """The first coordinate of each group."""
-        return np.concatenate(([0], self.ends[:-1]))
-
-    @cached_property
-    def inverse(self) -> Array:
-        """One over the length scale, for each coordinate."""
-        return np.repeat(1 / self.scales, self.ends - self.starts)
-
-    @property
-    def n_numeric(self) -> int:
-        """How many coordinates are not categories."""
-        return int(self.ends[-1]) - self.n_categories
-
-    def scaled(self, scales: Array) -> "Metric":
-        """Return this metric with other length scales."""
-        return Metric(scales, self.ends, self.n_categories)
-
-    def tied(self) -> "Metric":
-        """Return the metric in which all but the categories share one length scale."""
-        kept = min(self.n_categories + 1, len(self.ends))
-        return replace(self, scales=self.scales[-kept:], ends=self.ends[-kept:])
-
-    def untie(self, tied_scales: Array) -> Array:
-        """Return a length scale for each group, from those of the `tied` metric."""
-        return np.concatenate([np.full(len(self.ends) - len(tied_scales), tied_scales[0]), tied_scales])
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from probsurf.boxes import extremes
 from probsurf.checks import Array
 from probsurf.counts import row_totals
-from probsurf.locations import Data, Locations, group_equal_rows, sample
-from probsurf.reductions import boxes_of, totals_by_box
-from probsurf.space import extremes
+from probsurf.locations.curve import group_equal_rows
+from probsurf.locations.data import Data, Locations
+from probsurf.locations.reductions import boxes_of, totals_by_box
+from probsurf.locations.samples import sample
 
 MOST_CELLS = 3000
 

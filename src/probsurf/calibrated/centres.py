@@ -5,9 +5,9 @@ from scipy.linalg import lapack
 
 from probsurf.checks import Array
 from probsurf.kernels import Kernel
-from probsurf.locations import lottery
+from probsurf.locations.samples import lottery
+from probsurf.metric import Metric
 from probsurf.runtime.jit import compiled
-from probsurf.space import Metric
 from probsurf.sums.dense import weights
 
 _UNRESOLVED = 0.06  # the most that the variance left out at a centre may be, over the data's variance there

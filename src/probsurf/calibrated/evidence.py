@@ -41,9 +41,8 @@ def derivatives(fit: Fit, cluster: Array) -> Derivatives:
     expansion, b, covariance = fit.expansion, fit.weights.mean, fit.weights.covariance
     surplus = b.T @ b + covariance.sum(axis=0) - len(b) * np.eye(expansion.size)
     gradient, pushes = np.zeros(len(fit.vector)), np.zeros((*b.shape, len(fit.vector)))
-    trend = np.arange(
-        1, expansion.n_linear
-    )  # its amplitudes lie in the vector as its slopes do among features
+    # The trend's amplitudes lie in the vector as its slopes do among the features.
+    trend = np.arange(1, expansion.n_linear)
     gradient[trend], pushes[:, trend, trend] = surplus[trend, trend], 2 * b[:, trend]
     for slot, term, block in zip(fit.form.slots, expansion.terms, expansion.blocks, strict=True):
         gradient[slot.amplitude] = np.trace(surplus[block, block])

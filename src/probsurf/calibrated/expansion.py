@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from probsurf.checks import Array
 from probsurf.kernels import Kernel
-from probsurf.space import Metric
+from probsurf.metric import Metric
 from probsurf.sums import KernelSums, Placement
 from probsurf.sums.dense import weights
 

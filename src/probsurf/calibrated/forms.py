@@ -12,7 +12,8 @@ from probsurf.calibrated.centres import choose_centres
 from probsurf.calibrated.expansion import Expansion, Term
 from probsurf.checks import Array
 from probsurf.kernels import GAUSSIAN, MATERN52, Kernel
-from probsurf.space import Metric, Space
+from probsurf.metric import Metric
+from probsurf.space import Space
 
 # Every form has a linear trend and, with several inputs, a curve along each. The first two add a surface over
 # all the inputs; an uneven surface's amplitude may change from place to place.

@@ -11,7 +11,7 @@ import numpy as np
 
 from probsurf.calibrated.expansion import inverse_cholesky
 from probsurf.checks import Array
-from probsurf.posterior.beta_quantile import logistic
+from probsurf.posterior.special import logistic
 from probsurf.runtime.threads import blocks, run_all
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(16)

@@ -11,7 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from probsurf import __version__
 from probsurf.cli import demo, fitting, predicting, viewing
-from probsurf.cli.options import say
+from probsurf.cli.arguments import say
 
 app = App(
     name="probsurf",

@@ -1,18 +1,13 @@
-"""From options to an estimator and its data."""
+"""From options to estimators."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any
 
-import numpy as np
-
 import probsurf
-from probsurf.checks import Array
-from probsurf.cli.options import Columns, Kind, Settings, numbers, pairs, split
-from probsurf.counts import MAX_UNDECLARED
-from probsurf.io.cells import BOOLEANS, label_key
-from probsurf.io.header import position
-from probsurf.io.tables import Column, Rows
+from probsurf.cli.arguments import numbers, split
+from probsurf.cli.options import Kind, Settings
+from probsurf.cli.roles import Roles
 
 _PARAMETERS = {
     "jobs": "n_jobs",
@@ -27,128 +22,6 @@ _FAMILIES = {
     "calibrated": "CalibratedKernelProcess",
     "partition": "PartitionOfUnityClassifier",
 }
-
-
-def find_label(text: str, labels: Sequence[Any], flag: str) -> Any:
-    """Return the label that the user means."""
-    for label in labels:
-        if label_key(label) == label_key(text):
-            return label
-    raise ValueError(f"{flag} is {text!r}, but the classes are {list(labels)}.")
-
-
-@dataclass(frozen=True)
-class Roles:
-    """The columns' roles, checked."""
-
-    options: Columns
-
-    def __post_init__(self) -> None:
-        o = self.options
-        if sum(map(bool, (o.successes or o.trials, o.label, o.counts))) != 1 or bool(o.successes) != bool(
-            o.trials
-        ):
-            raise ValueError(
-                "Give the outcome in one way: --successes with --trials, or --label, or --counts."
-            )
-        if o.counts and len(split(o.counts)) < 2:
-            raise ValueError("--counts needs a column for each class, so at least two.")
-        if o.classes and not o.label:
-            raise ValueError("--classes goes with --label.")
-        if not self.inputs:
-            raise ValueError("--inputs names no column.")
-
-    @property
-    def inputs(self) -> list[str]:
-        """The inputs' names."""
-        return split(self.options.inputs)
-
-    @property
-    def outcome(self) -> list[str]:
-        """The names of the columns that make y."""
-        return split(self.options.counts) or [self.options.successes or self.options.label or ""]
-
-    def _input(self, name: str, flag: str) -> str:
-        return self.inputs[position(self.inputs, name, f"{flag} takes inputs, but --inputs")]
-
-    def space(self) -> dict[Any, Any]:
-        """Return the estimator's `space`, short of the categories, which the table itself marks."""
-        o = self.options
-        space: dict[Any, Any] = {
-            tuple(self._input(name, f"--{kind}") for name in split(names)): kind
-            for kind, names in (("sphere", o.sphere), ("plane", o.plane))
-            if names
-        }
-        for name, period in pairs(
-            [item for items in o.periodic for item in split(items)], "--periodic"
-        ).items():
-            space[self._input(name, "--periodic")] = probsurf.Periodic(*numbers(period or "0", "--periodic"))
-        return space
-
-    def columns(self) -> list[Column]:
-        """Return what to read."""
-        o = self.options
-        categories = {self._input(name, "--category") for name in split(o.category)}
-        columns = [Column(name, "label" if name in categories else "any") for name in self.inputs]
-        columns += [
-            Column(name, "label", split(o.classes)) if o.label else Column(name, "count")
-            for name in self.outcome
-        ]
-        columns += [Column(o.trials, "count")] if o.trials else []
-        return columns + ([Column(o.weights, "number")] if o.weights else [])
-
-    def arguments(self) -> dict[str, Any]:
-        """Return the columns behind each argument of ``fit``."""
-        y = self.outcome if self.options.counts else self.outcome[0]
-        return {
-            "X": self.inputs,
-            "y": y,
-            "trials": self.options.trials or (),
-            "sample_weight": self.options.weights or (),
-        }
-
-    def data(self, rows: Rows) -> tuple[Any, Array, Array | None, Array | None]:
-        """Return the arguments of ``fit``."""
-        o = self.options
-        y = (
-            np.column_stack([rows.values[name] for name in self.outcome])
-            if o.counts
-            else rows.values[self.outcome[0]]
-        )
-        return rows.table(self.inputs), y, rows.values.get(o.trials or ""), rows.values.get(o.weights or "")
-
-    def classes(self, seen: Sequence[Any]) -> tuple[list[Any], Any]:
-        """Return the classes and the positive one, given the labels that were seen."""
-        o = self.options
-        classes: list[Any] = split(o.classes or o.counts)
-        if not classes:
-            classes = (
-                sorted(seen, key=lambda c: label_key(c) if isinstance(c, str) else c) if o.label else [0, 1]
-            )
-        keys = {label_key(label) for label in classes}
-        pair = next((pair for pair in BOOLEANS if keys <= set(pair)), None)
-        if len(classes) == 1:
-            if pair is None:
-                raise ValueError(
-                    f"The column {o.label!r} has the one label {classes[0]!r}. Name them all with --classes."
-                )
-            classes = [0, 1] if pair == BOOLEANS[0] else list(pair)
-        if not o.classes and len(classes) > MAX_UNDECLARED and isinstance(classes[0], int):
-            raise ValueError(
-                f"The column {o.label!r} has {len(classes)} different whole numbers. Are they counts? Then use "
-                "--successes and --trials. If they are labels, list them in --classes."
-            )
-        if len(classes) > 2:
-            if o.positive is not None:
-                raise ValueError(
-                    f"--positive applies to two classes, but there are {len(classes)}: {classes[:8]}."
-                )
-            return classes, None
-        if (positive := o.positive or (pair[1] if pair else None)) is None:
-            raise ValueError(
-                f"The classes are {classes[0]!r} and {classes[1]!r}. Say which to describe with --positive."
-            )
-        return classes, find_label(positive, classes, "--positive")
 
 
 def _parameters(settings: Settings) -> dict[str, Any]:
@@ -175,9 +48,8 @@ def build(kinds: Sequence[Kind], settings: Settings, roles: Roles, seen: Sequenc
     classes, positive = roles.classes(seen)
     given, models, unused = _parameters(settings), {}, set(_parameters(settings)) - {"seed"}
     for kind in kinds:
-        model = getattr(probsurf, _FAMILIES[kind].format("Beta" if len(classes) == 2 else "Dirichlet"))(
-            classes=classes, pos_label=positive
-        )
+        name = _FAMILIES[kind].format("Beta" if len(classes) == 2 else "Dirichlet")
+        model = getattr(probsurf, name)(classes=classes, pos_label=positive)
         if space := roles.space():
             if kind == "partition":
                 raise ValueError("--sphere, --plane and --periodic do not apply to --model partition.")

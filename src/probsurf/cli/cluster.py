@@ -7,8 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from probsurf.cli.building import Roles, build
-from probsurf.cli.options import Columns, Kind, Settings, say
+from probsurf.cli.arguments import say
+from probsurf.cli.building import build
+from probsurf.cli.options import Columns, Kind, Settings
+from probsurf.cli.roles import Roles
 from probsurf.estimators.published import NEEDS_ITS_ROWS
 from probsurf.io.header import position
 from probsurf.io.reading import Reading
@@ -79,9 +81,8 @@ def fit_on_cluster(
         _, table = _read(files, [column.name for column in roles.columns()], reading, whole=False)
         y = table[roles.outcome if columns.counts else roles.outcome[0]]
         model = build([kind], settings, roles, seen_labels(row_blocks(y)) if columns.label else [])[kind]
-        if categories := {
-            c.name: "category" for c in roles.columns()[: len(roles.inputs)] if c.kind == "label"
-        }:
+        inputs = roles.columns()[: len(roles.inputs)]
+        if categories := {column.name: "category" for column in inputs if column.kind == "label"}:
             model.set_params(space=(model.space or {}) | categories)
         if kind == "process" and (len(roles.inputs) > 3 or categories):
             raise ValueError(NEEDS_ITS_ROWS)
@@ -132,15 +133,12 @@ def predict_on_cluster(
         at_once = max(1, sum(client.nthreads().values()))
         for start in range(0, len(parts), at_once):
             for part in client.compute(parts[start : start + at_once], sync=True):
-                writer.append(
-                    {
-                        name: part[name].to_numpy(na_value=None)
-                        if part[name].dtype.kind == "O"
-                        else part[name].to_numpy()
-                        for name in part
-                    }
-                )
+                writer.append({name: _to_array(part[name]) for name in part})
         writer.finish(geojson_coordinates(model, writer.names))
+
+
+def _to_array(column: Any) -> Any:
+    return column.to_numpy(na_value=None) if column.dtype.kind == "O" else column.to_numpy()
 
 
 def _side_by_side(own: Any, results: Any) -> Any:

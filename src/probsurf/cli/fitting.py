@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from probsurf.cli.options import Columns, Input, Kind, Output, ReadingOptions, Settings, say
+from probsurf.cli.arguments import say
+from probsurf.cli.options import Columns, Input, Kind, Output, ReadingOptions, Settings
 from probsurf.io.reading import Reading
 
 _DEFAULTS, _AS_IT_COMES = Settings(), Reading()
@@ -16,7 +17,8 @@ def _prepared(
     data: Path, columns: Columns, kinds: Sequence[Kind], settings: Settings, reading: Reading
 ) -> Iterator[tuple[dict[str, Any], Any]]:
     """Yield the estimators and the arguments of their ``fit``. Errors in the block name the file's lines."""
-    from probsurf.cli.building import Roles, build
+    from probsurf.cli.building import build
+    from probsurf.cli.roles import Roles
     from probsurf.io.sql import workspace
     from probsurf.io.tables import read_table
 

@@ -4,16 +4,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
-from probsurf.cli.options import (
-    Input,
-    OptionalOutput,
-    ReadingOptions,
-    by_input,
-    numbers,
-    open_model,
-    pairs,
-    say,
-)
+from probsurf.cli.arguments import by_input, find_label, numbers, open_model, pairs, say
+from probsurf.cli.options import Input, OptionalOutput, ReadingOptions
 from probsurf.io.reading import Reading
 
 _AS_IT_COMES = Reading()
@@ -140,8 +132,8 @@ def average(
         Seeds them.
     """
     from probsurf.io.results import read_points
+    from probsurf.io.rows import Column
     from probsurf.io.sql import workspace
-    from probsurf.io.tables import Column
     from probsurf.io.writing import TableWriter
 
     fitted = open_model(model, output, points)
@@ -205,7 +197,6 @@ def suggest(
     seed
         Makes the picks repeatable.
     """
-    from probsurf.cli.building import find_label
     from probsurf.io.results import geojson_coordinates, read_points
     from probsurf.io.sql import workspace
     from probsurf.io.wanted import Wanted
@@ -213,7 +204,7 @@ def suggest(
 
     fitted = open_model(model, output, candidates)
     limit = None if safety is None else tuple(numbers(safety, "--safety"))
-    meant = None if label is None else find_label(label, fitted.classes_.tolist(), "--label")
+    meant = find_label(label, fitted.classes_.tolist(), "--label")
     with workspace() as work:
         writer = TableWriter(work, output)
         rows, x = read_points(fitted, candidates, [], reading, work)

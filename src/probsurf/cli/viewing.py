@@ -4,7 +4,9 @@ from json import dumps, loads
 from pathlib import Path
 from typing import Any, Literal
 
-from probsurf.cli.options import Output, Showing, by_input, open_model, split
+from probsurf.cli.arguments import by_input, find_label, open_model, split
+from probsurf.cli.options import Output, Showing
+from probsurf.io.header import position
 
 _USUAL = Showing()
 
@@ -29,16 +31,11 @@ def summary(model: Path, /, *, json: bool = False) -> None:
 
 
 def _view(model: Any, showing: Showing) -> dict[str, Any]:
-    from probsurf.cli.building import find_label
-    from probsurf.io.header import position
-
     names = model._training.inputs.names
     return {
         "t": showing.exceed,
         "level": showing.level,
-        "label": None
-        if showing.label is None
-        else find_label(showing.label, model.classes_.tolist(), "--label"),
+        "label": find_label(showing.label, model.classes_.tolist(), "--label"),
         "inputs": [position(names, name, "The model") for name in split(showing.inputs)] or None,
         "at": by_input(model, showing.at, "--at"),
     }

@@ -8,7 +8,7 @@ import dask
 
 from probsurf.checks import Array
 from probsurf.cluster.blocks import combined, shared
-from probsurf.locations import Locations
+from probsurf.locations.data import Locations
 from probsurf.runtime.threads import use_threads
 from probsurf.space import Space
 

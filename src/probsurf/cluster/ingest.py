@@ -13,14 +13,16 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
+from probsurf.boxes import bulk_box, enclosing, extremes, outlier_fences
 from probsurf.checks import Array, RowError
 from probsurf.cluster.blocks import aligned_blocks, combined, row_blocks, shared
 from probsurf.cluster.data import ClusterData
-from probsurf.counts import Outcome, infer_classes, read_outcome, row_totals
+from probsurf.counts import NO_OUTCOME, NO_TRIALS, Outcome, infer_classes, read_outcome, row_totals
 from probsurf.inputs import Inputs, Table, is_lazy
 from probsurf.labels import distinct
-from probsurf.locations import merge, morton_keys, scramble
-from probsurf.space import Part, Space, bulk_box, enclosing, extremes, outlier_fences, wrap
+from probsurf.locations.curve import merge, morton_keys
+from probsurf.locations.samples import scramble
+from probsurf.space import Part, Space, learn_inputs, wrap
 
 _SAMPLE = 20_000  # distinct locations, from which the box and the stretches are judged
 _PARTITION_VALUES = 4_000_000
@@ -42,7 +44,7 @@ def _over(function: Callable[..., Any], *blocks: list[Any]) -> list[Any]:
 
 
 def _learn_inputs(X: Any, table: Table, parts: tuple[Part, ...]) -> Inputs:
-    inputs = Inputs.learn(table, [part.columns[0] for part in parts if part.kind == "category"])
+    inputs = learn_inputs(table, parts)
     if not inputs.categories:
         return inputs
     seen = dask.compute(
@@ -101,7 +103,8 @@ def _shuffled(rows: list[Any], glance: _Glance, n_classes: int) -> list[Any]:
         return pd.DataFrame(dict(zip(names, [*x.T, *counts.T], strict=True)) | {"stretch": stretch})
 
     def merged(frame: pd.DataFrame) -> tuple[Array, Array]:
-        return merge(*(np.ascontiguousarray(frame[each].to_numpy()) for each in (names[:d], names[d:])), box)  # type: ignore[call-arg]
+        x, counts = (np.ascontiguousarray(frame[each].to_numpy()) for each in (names[:d], names[d:]))
+        return merge(x, counts, box)
 
     frames = dd.from_delayed(
         _over(addressed, rows),
@@ -123,7 +126,7 @@ def ingest(
 ) -> tuple[Inputs, Space, ClusterData, Outcome]:
     """Take the arguments of ``fit`` through the door, on the workers. `table` is X with no rows."""
     if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        raise ValueError(NO_OUTCOME)
     inputs = _learn_inputs(X, table, parts)
     blocks = [
         aligned_blocks(values, X, name)
@@ -139,23 +142,21 @@ def ingest(
         classes = infer_classes(np.array(seen), seen)
     outcome = read_outcome(no_y, None if trials is None else 0, None, classes, 0)
 
-    def checked(block: Any, *arguments: Any) -> tuple[Array, Array]:
+    def checked(block: Any, y: Any, trials: Any, weights: Any) -> tuple[Array, Array]:
         x = wrap(inputs.encode(Table.read(block, allow_empty=True)), parts, inputs.names)
-        counts = read_outcome(*arguments, outcome.classes, len(x)).counts  # type: ignore[call-arg]
+        counts = read_outcome(y, trials, weights, outcome.classes, len(x)).counts
         return (x, counts) if (tried := row_totals(counts) > 0).all() else (x[tried], counts[tried])
 
     rows = _over(checked, row_blocks(X), *blocks)
     glance = combined(_over(lambda pair: _Glance.of(len(pair[0]), pair[0]), rows), _Glance.joined).compute()
     if not glance.n_rows:
-        raise ValueError("There is nothing to fit: every row has zero trials or a weight of zero.")
+        raise ValueError(NO_TRIALS)
     partitions = dask.persist(*_shuffled(rows, glance, len(outcome.classes)))
     fences = outlier_fences(glance.x)
-    sizes, totals, boxes = zip(
-        *dask.compute(
-            *_over(lambda p: (len(p[0]), p[1].sum(axis=0), extremes(p[0], fences)), list(partitions))
-        ),
-        strict=True,
+    facts = _over(
+        lambda pair: (len(pair[0]), pair[1].sum(axis=0), extremes(pair[0], fences)), list(partitions)
     )
+    sizes, totals, boxes = zip(*dask.compute(*facts), strict=True)
     space = Space.around(parts, glance.x, enclosing(boxes) if bounds is None else bounds)
     filled = [partition for partition, size in zip(partitions, sizes, strict=True) if size]
     offsets = np.cumsum([0, *filter(None, sizes)]).tolist()

@@ -10,11 +10,11 @@ import dask
 import dask.array as da
 import numpy as np
 
-from probsurf.checks import Array, probability
+from probsurf.checks import Array, probability, tails
 from probsurf.cluster.blocks import combined, lengths, row_blocks, shared
-from probsurf.locations import Locations
+from probsurf.locations.data import Locations
+from probsurf.metric import Metric
 from probsurf.posterior import Posterior
-from probsurf.space import Metric
 from probsurf.sums import KernelSums
 
 _ATTRIBUTES = ("mean", "variance", "std", "alpha", "beta", "extrapolated")
@@ -58,8 +58,8 @@ class LazyPosterior:
 
     def interval(self, level: float = 0.95) -> tuple[da.Array, da.Array]:
         """Return the lower and upper ends of the equal-tailed credible interval."""
-        tail = (1 - probability(level, "level", closed=False)) / 2
-        return self.quantile(tail), self.quantile(1 - tail)
+        lower, upper = map(self.quantile, tails(level))
+        return lower, upper
 
     def exceedance(self, t: float) -> da.Array:
         """Return P(probability > t)."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probsurf.checks import Array, probability
+from probsurf.checks import Array, tails
 
 
 def first_crossings(grid: Array, curves: Array, level: float) -> tuple[Array, Array]:
@@ -50,9 +50,9 @@ class Crossing:
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """Return the equal-tailed interval, given that the curve does cross."""
-        tail = (1 - probability(level, "level", closed=False)) / 2
+        ends = tails(level)
         crossed = self.draws[~np.isnan(self.draws)]
-        lower, upper = np.quantile(crossed, [tail, 1 - tail]) if len(crossed) else (np.nan, np.nan)
+        lower, upper = np.quantile(crossed, ends) if len(crossed) else (np.nan, np.nan)
         return float(lower), float(upper)
 
     def __repr__(self) -> str:

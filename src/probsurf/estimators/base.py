@@ -5,7 +5,7 @@ from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import narwhals as nw
@@ -15,39 +15,17 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from probsurf import modelfile
+from probsurf.boxes import read_bounds
 from probsurf.checks import Array, per_row, probability
-from probsurf.counts import compact, read_outcome
+from probsurf.counts import NO_TRIALS, read_outcome
 from probsurf.estimators.summary import Summary
-from probsurf.inputs import Inputs, Table, is_lazy
+from probsurf.estimators.training import Training
+from probsurf.inputs import Table, is_lazy
 from probsurf.labels import distinct, positions
-from probsurf.locations import Abridged, Data, Locations, locate
+from probsurf.locations.data import locate
 from probsurf.posterior import DrawBlock, Posterior, View
 from probsurf.runtime.threads import use_threads
-from probsurf.space import Part, Space, read_bounds, read_parts, wrap
-
-
-@dataclass(frozen=True)
-class Training:
-    """The data of a fit, as they stand behind the door."""
-
-    inputs: Inputs
-    space: Space
-    data: Data
-    counted: bool  # the outcome came as counts, not as labels
-    backend: str | None = None  # the data-frame library of X
-    outcome: str | None = None  # the name of y
-
-    @property
-    def category_sizes(self) -> list[int]:
-        """How many categories each categorical input has, in the order of their coordinates."""
-        return [len(self.inputs.categories[p.columns[0]]) for p in self.space.parts if p.kind == "category"]
-
-    def present(self, x: Array) -> Any:
-        """Return encoded inputs in the form that X had, for a user's function."""
-        if self.backend is None:
-            return x.copy()
-        backend: Any = self.backend
-        return nw.from_dict(self.inputs.decode(x), backend=backend).to_native()
+from probsurf.space import learn_inputs, read_parts, wrap
 
 
 class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
@@ -129,7 +107,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         with self._changing():
             self._begin(X, y, trials, sample_weight, self.classes)
             if not len(self._training.data):
-                raise ValueError("There is nothing to fit: every row has zero trials or a weight of zero.")
+                raise ValueError(NO_TRIALS)
             self._fit()
         return self
 
@@ -143,7 +121,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             return
         table = self._read_table(X, reset=True, allow_empty=allow_empty)
         parts = read_parts(getattr(self, "space", None), table)
-        inputs = Inputs.learn(table, [part.columns[0] for part in parts if part.kind == "category"])
+        inputs = learn_inputs(table, parts)
         x = wrap(inputs.encode(table), parts, inputs.names)
         outcome = read_outcome(y, trials, sample_weight, classes, len(x))
         self._set_classes(outcome.classes)
@@ -197,12 +175,8 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             return X
         X = X.compute() if is_lazy(X) else X  # only `fit` and `posterior` leave their input on a cluster
         table = Table.read(X, allow_empty=allow_empty)
-        if (
-            reset
-            or table.names
-            or hasattr(self, "feature_names_in_")
-            or len(table.columns) != self.n_features_in_
-        ):
+        has_names = table.names or hasattr(self, "feature_names_in_")
+        if reset or has_names or len(table.columns) != self.n_features_in_:
             named = X if table.names else np.empty((0, len(table.columns)))
             validate_data(self, named, reset=reset, skip_check_array=True)
         return table
@@ -272,12 +246,9 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         inputs, data, labels = self._training.inputs, self._training.data, self.classes_.tolist()
         facts: dict[str, Any] = {"model": type(self).__name__, "inputs": list(inputs.names)}
         if spaces := [part for part in self._training.space.parts if part.kind != "line"]:
-            facts["spaces"] = {
-                " and ".join(inputs.names[j] for j in p.columns): f"period {p.period:g}"
-                if p.period
-                else p.kind
-                for p in spaces
-            }
+            names = [" and ".join(inputs.names[j] for j in part.columns) for part in spaces]
+            kinds = [f"period {part.period:g}" if part.period else part.kind for part in spaces]
+            facts["spaces"] = dict(zip(names, kinds, strict=True))
         facts |= {"locations": len(data), "trials": float(data.totals.sum())}
         facts["counts"] = dict(zip(map(str, labels), data.totals.tolist(), strict=True))
         if len(labels) == 2:
@@ -288,24 +259,13 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """Write the model to one file, for `probsurf.load`. The file holds the training data."""
         self._check_fitted()
         # The settings are those of the fit, but for the two that take effect without one.
-        training = self._training
         settings = self._settings | {"threshold": self.threshold, "n_jobs": self.n_jobs}
-        space, data = training.space, training.data
-        kept = data if isinstance(data, Locations | Abridged) else Abridged.of(data)
-        rows = kept if isinstance(kept, Locations) else kept.some
         content = {
             "estimator": type(self).__name__,
             "settings": settings,
             "classes": self.classes_,
             "named": hasattr(self, "feature_names_in_"),
-            "inputs": asdict(training.inputs),
-            "space": [[astuple(part) for part in space.parts], space.box, space.units, space.centres],
-            "data": {
-                "x": rows.x,
-                "counts": compact(rows.counts),
-                "whole": None if rows is data else (len(data), data.totals),
-            },
-            "source": [training.counted, training.backend, training.outcome],
+            **self._training.content(),
             "state": self._state(),
         }
         if any(map(callable, settings.values())):
@@ -320,18 +280,11 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _load(self, content: dict[str, Any]) -> None:
         """Take back what `save` wrote."""
-        inputs, (parts, *frame) = Inputs(**content["inputs"]), content["space"]
-        space = Space(tuple(Part(*part) for part in parts), *frame)
-        x, counts = content["data"]["x"], content["data"]["counts"].astype(float)
-        if x.shape[1:] != (len(inputs.names),) or counts.shape != (len(x), len(content["classes"])):
-            raise IndexError("its inputs and counts do not match")  # compiled loops would read out of bounds
-        self.n_features_in_ = len(inputs.names)
+        training = Training.from_content(content, len(content["classes"]))
+        self.n_features_in_ = len(training.inputs.names)
         if content["named"]:
-            self.feature_names_in_ = np.array(inputs.names, dtype=object)
+            self.feature_names_in_ = np.array(training.inputs.names, dtype=object)
         self._set_classes(content["classes"])
-        rows, whole = Locations(x, space.embed(x), counts), content["data"]["whole"]
-        self._set_training(
-            Training(inputs, space, Abridged(rows, *whole) if whole else rows, *content["source"])
-        )
+        self._set_training(training)
         with self._changing():
             self._restore(content["state"])

@@ -3,14 +3,16 @@
 from dataclasses import astuple, replace
 from typing import Any, Self
 
+from probsurf.calibrated.calibration import calibrate, update
 from probsurf.calibrated.forms import Form
 from probsurf.calibrated.inference import Weights
 from probsurf.calibrated.member import Member
-from probsurf.calibrated.model import Calibrated, calibrate, update
+from probsurf.calibrated.mixture import Calibrated
 from probsurf.checks import Array, generator, one_of
 from probsurf.estimators.kernel import KernelEstimator
 from probsurf.kernels import NAMES, Kernel, make_kernel
-from probsurf.locations import Abridged, Locations
+from probsurf.locations.data import Locations
+from probsurf.locations.samples import Abridged
 from probsurf.posterior import BetaPosterior, View
 from probsurf.posterior.joint import ScoreField
 from probsurf.process.priors import empirical

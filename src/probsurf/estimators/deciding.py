@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from probsurf.boxes import read_bounds
 from probsurf.checks import Array, generator, one_of, positive, probability, whole
 from probsurf.decisions import averages, suggestions
 from probsurf.decisions.boundaries import Boundary, decision_curves
@@ -13,7 +14,6 @@ from probsurf.estimators.base import Estimator
 from probsurf.posterior import View
 from probsurf.runtime.progress import progress
 from probsurf.runtime.threads import use_threads
-from probsurf.space import read_bounds
 
 MAX_DRAWN = 1 << 31  # values that `sample_surfaces` returns: sixteen gigabytes
 

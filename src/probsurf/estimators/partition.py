@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from probsurf.boxes import read_bounds
 from probsurf.checks import Array, generator, one_of, positive, probability, whole
 from probsurf.estimators.deciding import DecidingEstimator
-from probsurf.locations import Locations
+from probsurf.locations.data import Locations
 from probsurf.partition import sampling
 from probsurf.partition.bases import (
     KINDS,
@@ -27,7 +28,6 @@ from probsurf.partition.search import ALPHAS, DEGREES, Candidate, Search, degree
 from probsurf.partition.topology import Topology, topology
 from probsurf.posterior import DrawBlock, DrawPosterior, View
 from probsurf.runtime.threads import use_threads
-from probsurf.space import read_bounds
 
 MAX_KEPT = 1 << 29  # coefficients over all the kept draws: two gigabytes
 

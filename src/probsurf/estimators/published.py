@@ -9,7 +9,9 @@ import numpy as np
 from probsurf.checks import Array, one_of, positive
 from probsurf.estimators.kernel import KernelEstimator
 from probsurf.kernels import AnyKernel, Kernel, PairKernel, make_kernel
-from probsurf.locations import Abridged, Locations
+from probsurf.locations.data import Locations
+from probsurf.locations.samples import Abridged
+from probsurf.metric import Metric
 from probsurf.posterior import BetaPosterior, View
 from probsurf.posterior.joint import ScoreField
 from probsurf.process import priors
@@ -19,7 +21,6 @@ from probsurf.process.tuning import tune
 from probsurf.process.update import Process
 from probsurf.process.variation import correlation_within_places
 from probsurf.runtime.threads import use_threads
-from probsurf.space import Metric
 from probsurf.sums.gridded import Gridded
 
 NEEDS_ITS_ROWS = (

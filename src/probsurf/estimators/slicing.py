@@ -10,7 +10,7 @@ import numpy as np
 from probsurf.checks import Array
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.inputs import Inputs
-from probsurf.locations import sample
+from probsurf.locations.samples import sample
 from probsurf.posterior import Posterior, View
 from probsurf.space import column_position
 

@@ -1,15 +1,16 @@
 """The Twin models: the published approximation for large data."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from probsurf.checks import Array, generator, positive, whole
-from probsurf.estimators.base import Estimator, Training
+from probsurf.estimators.base import Estimator
 from probsurf.estimators.published import PublishedProcess
-from probsurf.locations import Locations
+from probsurf.estimators.training import Training
+from probsurf.locations.data import Locations
 from probsurf.process.twin import TwinProcess, covering_radius, default_sizes, euclidean
 from probsurf.process.twinning import twin
 from probsurf.process.update import Process
@@ -73,13 +74,8 @@ class TwinProcessEstimator(PublishedProcess):
         super()._begin(X, y, trials, sample_weight, classes, allow_empty)
         if np.ndim(self.global_subset):
             x, rows = self._encode(X), np.asarray(self.global_subset)
-            if (
-                rows.ndim != 1
-                or rows.dtype.kind not in "iu"
-                or not len(rows)
-                or rows.min() < 0
-                or rows.max() >= len(x)
-            ):
+            are_indices = rows.ndim == 1 and rows.dtype.kind in "iu" and len(rows)
+            if not (are_indices and 0 <= rows.min() <= rows.max() < len(x)):
                 raise ValueError(f"global_subset must be a size, or row indices from 0 to {len(x) - 1}.")
             self._subset_x = x[rows]
 
@@ -122,9 +118,14 @@ class TwinProcessEstimator(PublishedProcess):
         self._scored = replace(process, data=data.take(subset))
         self._subset_x = data.x[subset] if len(data) else None
         others = data.take(np.delete(np.arange(len(data)), subset))
+        shared = {field.name: getattr(self._scored, field.name) for field in fields(Process)}
         self._process = TwinProcess(
-            *vars(self._scored).values(), others, self.n_neighbors_, self.local_radius_, sizes
-        )  # type: ignore[call-arg]
+            **shared,
+            others=others,
+            n_neighbors=self.n_neighbors_,
+            radius=self.local_radius_,
+            category_sizes=sizes,
+        )
 
     def _facts(self) -> dict[str, Any]:
         own = {"global_subset": len(self._scored.data), "neighbours": self.n_neighbors_}

@@ -51,9 +51,8 @@ def cautions(model: DecidingEstimator, check: Check | None) -> list[str]:
         found.append(
             "There are few locations, or few observations of some class, so the estimate rests heavily on assumptions."
         )
-    if (
-        blank := Slice.through(model, map_axes(model), None, 40).posterior(model._view()).extrapolated.mean()
-    ) > 0.02:
+    shown = Slice.through(model, map_axes(model), None, 40)
+    if (blank := shown.posterior(model._view()).extrapolated.mean()) > 0.02:
         found.append(
             f"About {percent(blank)} of the range shown has next to no data nearby. "
             f"There, the estimate is little more than a guess."

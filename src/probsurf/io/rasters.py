@@ -18,6 +18,7 @@ from probsurf.runtime.atomic import replacing
 from probsurf.runtime.extras import extra
 from probsurf.runtime.progress import progress
 
+GEOTIFF = (".tif", ".tiff")
 _TILE = 256
 _CACHE_BYTES = 48 << 20
 _DEGREES = "EPSG:4326"
@@ -164,7 +165,7 @@ def predict_raster(
     """
     model._check_fitted()
     check_output(output, rasters.values())
-    if Path(output).suffix.lower() not in (".tif", ".tiff") or not rasters:
+    if Path(output).suffix.lower() not in GEOTIFF or not rasters:
         raise ValueError(f"Give at least one raster, and an output that ends in .tif; not {output}.")
     rasterio = _rasterio()
     inputs = model._training.inputs

@@ -12,16 +12,16 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from probsurf import __version__, plots
+from probsurf.boxes import extremes
 from probsurf.diagnostics import Check, check_model
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.summary import describe
 from probsurf.io import findings
 from probsurf.io.findings import percent
 from probsurf.io.writing import StrPath, check_output
-from probsurf.locations import Locations
+from probsurf.locations.data import Locations
 from probsurf.plots.common import shown_data, subject
 from probsurf.runtime.atomic import replacing
-from probsurf.space import extremes
 
 _FOLDS = 5
 

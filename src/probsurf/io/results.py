@@ -11,17 +11,16 @@ from probsurf.checks import Array, whole
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.slicing import Slice, coordinates, held_values, map_axes, named_coordinates
 from probsurf.io.header import key
-from probsurf.io.rasters import write_grid
+from probsurf.io.rasters import GEOTIFF, write_grid
 from probsurf.io.reading import Reading
+from probsurf.io.rows import Column, Rows, columns_of
 from probsurf.io.sql import Workspace, workspace
-from probsurf.io.tables import Column, Rows, columns_of, read_table
+from probsurf.io.tables import read_table
 from probsurf.io.wanted import Wanted
 from probsurf.io.writing import StrPath, TableWriter, check_output
 from probsurf.posterior.predictive import read_trials
 from probsurf.runtime.progress import progress
 from probsurf.runtime.threads import blocks
-
-GEOTIFF = (".tif", ".tiff")
 
 
 def geojson_coordinates(model: DecidingEstimator, names: Sequence[str]) -> list[int]:

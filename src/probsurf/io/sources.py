@@ -58,9 +58,9 @@ class Source:
         """Raise an error for the first row that is too long, or is badly quoted."""
         for line, row in self.records():
             if "".join(row[len(self.header) :]).strip():
-                hint = " Are there commas inside numbers or text, without quotation marks?" * (
-                    self.delimiter == ","
-                )
+                hint = ""
+                if self.delimiter == ",":
+                    hint = " Are there commas inside numbers or text, without quotation marks?"
                 raise ValueError(
                     f"{self.name}, {self.unit} {line}: there are more cells than the header's {len(self.header)}.{hint}"
                 )
@@ -185,10 +185,8 @@ def _open_workbook(path: Path, wanted: Sequence[str], reading: Reading, work: Wo
             key=lambda each: _rank(each[0], each[1], wanted),
             default=([], 0),
         )
-    if (
-        len(whole := [name for name, (row, _) in headers.items() if likeness(row, wanted)[0] == len(wanted)])
-        > 1
-    ):
+    whole = [name for name, (row, _) in headers.items() if likeness(row, wanted)[0] == len(wanted)]
+    if len(whole) > 1:
         raise ValueError(f"In {path}, the sheets {whole} all have these columns. Choose one with --sheet.")
     name = max(headers, key=lambda name: likeness(headers[name][0], wanted))
     (header, end), body = headers[name], work.folder / "body.csv"

@@ -1,95 +1,26 @@
 """Reading named columns of a table. Nothing is rounded, retyped or dropped in silence."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import duckdb
 import numpy as np
 
-from probsurf.checks import Array, RowError, require, show
-from probsurf.inputs import Inputs, Table
-from probsurf.io import cells
+from probsurf.checks import Array, RowError, require
 from probsurf.io.header import key, position
+from probsurf.io.labels import label_key, labels
+from probsurf.io.numbers import both_readings, looks_numeric, marks_shown, numbers
 from probsurf.io.reading import Reading
-from probsurf.io.sources import Source, open_source
+from probsurf.io.rows import Column, Rows
+from probsurf.io.sources import open_source
 from probsurf.io.sql import Workspace
+from probsurf.io.times import looks_like_times, times
+from probsurf.io.totals import ends_in_sums, is_marked_as_total
 
-_TOTALS = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|suma|gesamt|overall)\b.{0,12}")
 _HEAD = 500  # rows that are enough to tell a column's kind
-
-
-@dataclass(frozen=True)
-class Column:
-    """A column to read. A "count" is a number that a last row might total; "any" lets the cells decide."""
-
-    name: str
-    kind: Literal["any", "number", "count", "time", "label"]
-    known: Sequence[Any] = ()
-
-
-def columns_of(inputs: Inputs) -> list[Column]:
-    """Return the columns that a fitted model needs."""
-    return [
-        Column(name, "label", inputs.categories[j])
-        if j in inputs.categories
-        else Column(name, "time" if j in inputs.times else "number")
-        for j, name in enumerate(inputs.names)
-    ]
-
-
-@dataclass
-class Rows:
-    """The columns that were read, by the names that were asked for, and what to tell the user of the reading.
-
-    `kept` marks the source's rows that are here. `rewritten` names the columns whose text was not plain.
-    """
-
-    source: Source
-    positions: dict[str, int]
-    values: dict[str, Array] = field(default_factory=dict)
-    kept: Array = field(default_factory=lambda: np.empty(0, bool))
-    rewritten: set[str] = field(default_factory=set)
-    notes: list[str] = field(default_factory=list)
-
-    def table(self, names: Sequence[str]) -> Table:
-        """Return some columns as an estimator's X."""
-        columns = [self.values[name] for name in names]
-        return Table(
-            columns, list(names), None, frozenset(j for j, each in enumerate(columns) if each.dtype == object)
-        )
-
-    def error(self, row: int, name: str, value: Any, problem: str) -> ValueError:
-        """Return the error for one cell, given its row among all the source's."""
-        cell = "is empty" if isinstance(value, str) and not value else f"has {show(value)}"
-        return ValueError(
-            f"{self.source.where(row)}: the column {self.source.header[self.positions[name]]!r} {cell}: {problem}"
-        )
-
-    @contextmanager
-    def blaming(self, arguments: Mapping[str, str | Sequence[str]]) -> Iterator[None]:
-        """Reword an estimator's errors in the file's terms. `arguments` has the column or columns behind each."""
-        try:
-            yield
-        except RowError as error:
-            names = arguments.get(error.argument, ())
-            name = (
-                names
-                if isinstance(names, str)
-                else names[error.column]
-                if isinstance(error.column, int) and names
-                else error.column
-            )
-            if name not in self.positions:
-                raise
-            problem = error.problem.replace("sample_weight", "--weights").replace(
-                "give trials", "use --successes and --trials"
-            )
-            raise self.error(int(np.flatnonzero(self.kept)[error.row]), name, error.value, problem) from None
 
 
 def read_table(path: Path, columns: Sequence[Column], reading: Reading, work: Workspace) -> Rows:
@@ -118,8 +49,8 @@ class _Reader:
         # Parquet's numbers and a comma-separated file's unquoted ones can only have decimal points.
         self.points_by_default = self.source.delimiter == ","
         head = [row for _, row in islice(self.source.records(), _HEAD // 5)]
-        self.marks = cells.marks_shown(
-            cells.looks_numeric([cell for row in head for cell in row[:100] if len(cell) < 25])
+        self.marks = marks_shown(
+            looks_numeric([cell for row in head for cell in row[:100] if len(cell) < 25])
         )
         if self.points_by_default:
             self.marks.discard("comma")  # "1,5" in a column that is not used may be a list
@@ -132,13 +63,8 @@ class _Reader:
         listed = ", ".join(
             f"{expression.format(f'c{self.rows.positions[name]}')} AS v{k}" for k, name in enumerate(names)
         )
-        return dict(
-            zip(
-                names,
-                self.db.sql(f"SELECT {listed} FROM ({self.source.query})").fetchnumpy().values(),
-                strict=True,
-            )
-        )
+        found = self.db.sql(f"SELECT {listed} FROM ({self.source.query})").fetchnumpy()
+        return dict(zip(names, found.values(), strict=True))
 
     def _cast(self) -> str:
         """Return the SQL for a plain number. Among decimal commas, a cell with a point is never plain."""
@@ -176,35 +102,30 @@ class _Reader:
         rows.kept = np.ones(len(next(iter((rows.values | raw).values()))), bool)
         if not len(rows.kept):
             raise ValueError(f"{self.source.name} has a header, but no rows.")
-        if self._ends_in_total_by_name():
+        if self.reading.last_row == "total" or (len(rows.kept) > 2 and is_marked_as_total(self.source)):
             self._settle_last_row("is marked as a total")
         text = {c.name: self._blank_missing(raw[c.name], c) for c in rest}
         kinds = {c.name: self._kind(c, text[c.name]) for c in rest}
         readings = {
-            name: cells.both_readings(text[name], self.db)
-            for name in text
-            if kinds[name] in ("number", "count")
+            name: both_readings(text[name], self.db) for name in text if kinds[name] in ("number", "count")
         }
-        self.marks = self.marks.union(*map(cells.marks_shown, readings.values()))
+        self.marks = self.marks.union(*map(marks_shown, readings.values()))
         for column in rest:
             try:
                 rows.values[column.name] = self._convert(
                     column, kinds[column.name], text[column.name], readings.get(column.name)
                 )
             except RowError as error:
-                hint = " If the column holds categories, name it in --category." * (
-                    column.kind == "any" and error.problem.endswith("number.")
-                )
+                may_be_labels = column.kind == "any" and error.problem.endswith("number.")
+                hint = " If the column holds categories, name it in --category." if may_be_labels else ""
                 raise rows.error(error.row, column.name, error.value, error.problem + hint) from None
-        if rows.kept[-1] and self._ends_in_sums([c.name for c in columns if c.kind == "count"]):
+        if rows.kept[-1] and ends_in_sums([rows.values[c.name] for c in columns if c.kind == "count"]):
             self._settle_last_row("has the sums of the other rows")
         self._drop_missing(raw, text)
 
     def _blank_missing(self, raw: Array, column: Column) -> Array:
-        known = set(map(cells.label_key, column.known))
-        tokens = (
-            set() if self.reading.keep_na and column.kind in ("any", "label") else set(cells.MISSING) - known
-        )
+        known = set(map(label_key, column.known))
+        tokens = set() if self.reading.keep_na and column.kind in ("any", "label") else set(_MISSING) - known
         blank = {cell for cell in set(raw.tolist()) if len(cell) < 5 and key(cell) in {"", *tokens}}
         is_blank = (
             np.fromiter(map(blank.__contains__, raw.tolist()), bool, len(raw)) if blank - {""} else False
@@ -216,7 +137,7 @@ class _Reader:
             return column.kind
         filled = text[text != ""]
         some = filled[:: len(filled) // _HEAD + 1]
-        if cells.looks_like_times(some, self.db):
+        if looks_like_times(some, self.db):
             return "time"
         # One mistyped number must not turn a column into categories, and nor must units.
         if not len(some) or any(re.match(r"\W{0,3}\d", cell) for cell in some):
@@ -226,46 +147,22 @@ class _Reader:
 
     def _convert(self, column: Column, kind: str, text: Array, readings: Array | None) -> Array:
         if kind == "time":
-            return cells.times(text, self.reading.dates, self.db)
+            return times(text, self.reading.dates, self.db)
         if readings is not None:
             if (readings[0] != readings[1])[text != ""].any() and (
                 "comma" in self.marks or self.reading.decimal == "comma"
             ):
                 self.rows.rewritten.add(column.name)
-            values = cells.numbers(
-                text, readings, self._decimal(column.name), self.marks, self.points_by_default
-            )
+            values = numbers(text, readings, self._decimal(column.name), self.marks, self.points_by_default)
             require(~np.isinf(values), text, "", "it is too large.")
             return values
-        labels, merged = cells.labels(text, column.known)
+        found, merged = labels(text, column.known)
         if merged:
             listed = "; ".join(" = ".join(map(repr, spellings)) for spellings in merged[:3])
             self.rows.notes.append(
                 f"In the column {column.name!r}, spellings were taken as one: {listed}{', …' * (len(merged) > 3)}."
             )
-        return labels
-
-    def _ends_in_total_by_name(self) -> bool:
-        if self.reading.last_row == "total":
-            return True
-        if self.source.body is None or len(self.rows.kept) < 3:
-            return False
-        with self.source.body.open("rb") as file:
-            file.seek(max(0, self.source.body.stat().st_size - 65536))
-            tail = file.read().decode(errors="ignore").split("\n")
-        *others, last = [line for line in tail if line.strip(f' \t"{self.source.delimiter}')] or [""]
-
-        def is_marked(line: str) -> bool:
-            return any(_TOTALS.fullmatch(key(cell).strip('"')) for cell in line.split(self.source.delimiter))
-
-        return is_marked(last) and not any(map(is_marked, others[-50:]))
-
-    def _ends_in_sums(self, names: Sequence[str]) -> bool:
-        counts = [np.nan_to_num(self.rows.values[name]) for name in names]
-        enough = bool(counts) and max(np.count_nonzero(each[:-1]) for each in counts) >= 4 - min(
-            len(counts), 2
-        )
-        return bool(enough) and all(np.isclose(each[-1], each[:-1].sum(), rtol=1e-9) for each in counts)
+        return found
 
     def _settle_last_row(self, reason: str) -> None:
         if self.reading.last_row is None:
@@ -283,15 +180,10 @@ class _Reader:
         if gaps := {name: int(each.argmax()) for name, each in missing.items() if each.any()}:
             name = min(gaps, key=gaps.__getitem__)
             if not self.reading.drop_missing:
-                hint = ", or --keep-na if it is a label" * bool(
-                    raw[name][gaps[name]] and rows.values[name].dtype == object
-                )
-                raise rows.error(
-                    gaps[name],
-                    name,
-                    raw[name][gaps[name]],
-                    f"a value is missing. Use --drop-missing to leave such rows out{hint}.",
-                )
+                row, cell = gaps[name], raw[name][gaps[name]]
+                hint = ", or --keep-na if it is a label" if cell and rows.values[name].dtype == object else ""
+                problem = f"a value is missing. Use --drop-missing to leave such rows out{hint}."
+                raise rows.error(row, name, cell, problem)
             rows.kept &= ~np.any(list(missing.values()), axis=0)
             rows.notes.append(
                 f"Left out {before - rows.kept.sum():,} of {before:,} rows, which have a missing value."
@@ -300,3 +192,6 @@ class _Reader:
             raise ValueError(f"{self.source.name} has no complete row.")
         if not rows.kept.all():
             rows.values = {name: values[rows.kept] for name, values in rows.values.items()}
+
+
+_MISSING = ("na", "n/a", "#n/a", "nan", "null", "<na>", "nat")

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from probsurf.checks import Array
+from probsurf.io.rows import Rows
 from probsurf.io.sql import Workspace, file_literal, identifier, literal
-from probsurf.io.tables import Rows
 from probsurf.runtime.atomic import replacing
 
 StrPath = str | os.PathLike[str]

@@ -68,7 +68,7 @@ class Trials:
     @property
     def arrays(self) -> tuple[Array, ...]:
         """The fields, for compiled code."""
-        return tuple(vars(self).values())
+        return self.location, self.label, self.start, self.tables, self.widths, self.strides
 
 
 @inlined
@@ -96,9 +96,8 @@ def reassign(
                 scaled = (bits & low) * widths[axis]  # its high half picks an entry, its low half a side
                 entry = np.uint64(tables[axis, i, scaled >> half])
                 stays = (scaled & low) < entry & ~np.uint64((1 << _INDEX_BITS) - 1)
-                new += (scaled >> half if stays else entry & np.uint64((1 << _INDEX_BITS) - 1)) * strides[
-                    axis
-                ]
+                pick = scaled >> half if stays else entry & np.uint64((1 << _INDEX_BITS) - 1)
+                new += pick * strides[axis]
             uniform = (np.int64(bits >> half) + 0.5) * 2.0**-32
             gain, loss = shapes[new, s] * (shapes[old, total] - 1), (shapes[old, s] - 1) * shapes[new, total]
             moves = uniform * loss < gain  # used as a number: a branch here could not be predicted

@@ -3,7 +3,7 @@
 import numpy as np
 
 from probsurf.checks import Array
-from probsurf.locations import Locations
+from probsurf.locations.data import Locations
 from probsurf.partition.chain import Target
 from probsurf.partition.collapsed import Trials, prior_shapes, random_bits, reassign, seed_from
 from probsurf.partition.hamiltonian import HamiltonianChain

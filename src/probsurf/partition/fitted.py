@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.stats import qmc
 
 from probsurf.checks import Array
-from probsurf.locations import NEXT_TO_NO_DATA, Locations
+from probsurf.locations.data import NEXT_TO_NO_DATA, Locations
 from probsurf.partition.bases import Basis, TensorBasis
 from probsurf.posterior import DrawBlock, DrawPosterior, View
 from probsurf.runtime.threads import blocks, run_all

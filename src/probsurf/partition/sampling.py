@@ -7,7 +7,7 @@ from operator import methodcaller
 import numpy as np
 
 from probsurf.checks import Array
-from probsurf.locations import Locations
+from probsurf.locations.data import Locations
 from probsurf.partition.chain import Chain, Sampler, Target
 from probsurf.partition.collapsed import CollapsedChain, Trials
 from probsurf.partition.hamiltonian import HamiltonianChain

@@ -21,6 +21,10 @@ class Candidate(NamedTuple):
     degree: int
     alpha: float
 
+    def is_on_ladder_of(self, other: "Candidate") -> bool:
+        """Say whether the two differ in nothing but the degree."""
+        return (self.basis, self.alpha) == (other.basis, other.alpha)
+
 
 def log_prior(candidate: Candidate) -> float:
     """Return a weak preference for alpha near 1, which decides only when there are next to no data."""
@@ -61,13 +65,9 @@ class Search:
             if top - self._score(best) > 4 * _HOPELESS + 0.1 * abs(top):
                 continue
             wanted += [best._replace(alpha=alpha) for alpha in _beside(self._alphas, best.alpha)]
-            for candidate in self.evidence:
-                if candidate[::2] == best[::2] and (
-                    candidate == best or self._score(candidate) > top - _HOPELESS
-                ):
-                    wanted += [
-                        candidate._replace(degree=degree) for degree in _beside(degrees, candidate.degree)
-                    ]
+            for rung in filter(best.is_on_ladder_of, self.evidence):
+                if rung == best or self._score(rung) > top - _HOPELESS:
+                    wanted += [rung._replace(degree=degree) for degree in _beside(degrees, rung.degree)]
         return [candidate for candidate in dict.fromkeys(wanted) if candidate not in self.evidence]
 
     def run(self) -> Candidate:
@@ -87,8 +87,7 @@ def _beside(ladder: Sequence[float], rung: float) -> list:
 
 def degree_posterior(evidence: dict[Candidate, float], chosen: Candidate) -> dict[int, float]:
     """Return the probability of each degree that was judged, given the chosen basis and alpha."""
-    logs = {c.degree: value for c, value in sorted(evidence.items()) if c[::2] == chosen[::2]} or {
-        chosen.degree: 0.0
-    }
+    logs = {c.degree: value for c, value in sorted(evidence.items()) if c.is_on_ladder_of(chosen)}
+    logs = logs or {chosen.degree: 0.0}
     weights = np.exp(np.array(list(logs.values())) - max(logs.values()))
     return dict(zip(logs, (weights / weights.sum()).tolist(), strict=True))

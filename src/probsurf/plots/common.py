@@ -11,7 +11,8 @@ from probsurf.checks import Array
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.slicing import Slice
 from probsurf.estimators.summary import describe
-from probsurf.locations import Locations, sample
+from probsurf.locations.data import Locations
+from probsurf.locations.samples import sample
 from probsurf.posterior import View
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.

@@ -9,7 +9,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from probsurf.checks import Array, generator, probability, whole
+from probsurf.checks import Array, generator, probability, tails, whole
 from probsurf.posterior.predictive import Predictive, read_trials
 
 # A block of joint draws: which draws, which points, and the values, ``(draws, points[, q])``.
@@ -110,8 +110,7 @@ class Posterior(ABC):
 
     def interval(self, level: float = 0.95) -> tuple[Array, Array]:
         """Return the lower and upper ends of the equal-tailed credible interval."""
-        tail = (1 - probability(level, "level", closed=False)) / 2
-        lower, upper = self.quantile([tail, 1 - tail])
+        lower, upper = self.quantile(tails(level))
         return lower, upper
 
     def exceedance(self, t: float) -> Array:

@@ -7,7 +7,8 @@ from scipy.special import betainc, betaincc, ndtri, softmax
 
 from probsurf.checks import Array
 from probsurf.posterior.base import Posterior, View
-from probsurf.posterior.beta_quantile import logistic, logit_quantiles
+from probsurf.posterior.beta_quantile import logit_quantiles
+from probsurf.posterior.special import logistic
 from probsurf.runtime.threads import blocks, run_all, use_threads
 
 _GAMMA_LIMIT = 1e15  # the odds of a Beta(a, b) are a Gamma(a) over b, once b is this large

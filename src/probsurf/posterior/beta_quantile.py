@@ -124,11 +124,3 @@ def logit_quantiles(alpha: Array, beta: Array, scores: Array, *, rough: bool = F
     size = np.clip(out.size / 8, 4096, 65536) / shape[-1]
     run_all(fill, blocks(len(a), size), "Quantiles")
     return out.reshape(shape)
-
-
-def logistic(logits: Array) -> Array:
-    """Turn logits into probabilities, in place. NumPy's vectorised exp is several times SciPy's expit."""
-    with np.errstate(over="ignore"):
-        np.exp(np.negative(logits, out=logits), out=logits)
-    logits += 1
-    return np.reciprocal(logits, out=logits)

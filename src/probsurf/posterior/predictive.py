@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from probsurf.checks import Array, as_floats, per_row, probability, require
+from probsurf.checks import Array, as_floats, per_row, probability, require, tails
 from probsurf.posterior.special import log_fall, log_peak
 from probsurf.runtime.jit import compiled, subroutine
 from probsurf.runtime.threads import blocks, run_all
@@ -133,8 +133,8 @@ class Predictive:
 
     def interval(self, level: float = 0.95) -> tuple[Array, Array]:
         """Return the equal-tailed interval. Counts are whole, so it holds at least `level`."""
-        tail = (1 - probability(level, "level", closed=False)) / 2
-        return self.quantile(tail), self.quantile(1 - tail)
+        lower, upper = map(self.quantile, tails(level))
+        return lower, upper
 
     def logpmf(self, counts: Any) -> Array:
         """Return the log probability of `counts`, which broadcast against `mean`, class by class."""

@@ -1,4 +1,4 @@
-"""The Beta density and distribution function, accurate from shapes of 1e-3 to 1e15.
+"""Special functions: the logistic, and the Beta density and distribution at shapes from 1e-3 to 1e15.
 
 Differences of log-gamma functions lose every digit at large shapes, so the density is written in Loader's
 saddle-point form, and a probability always travels with its complement.
@@ -6,6 +6,9 @@ saddle-point form, and a probability always travels with its complement.
 
 import math
 
+import numpy as np
+
+from probsurf.checks import Array
 from probsurf.runtime.jit import subroutine
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -64,3 +67,11 @@ def tail_over_density(a: float, b: float, x: float, y: float) -> float:
             return 1 / value
         upper, last_upper, last_lower = value, upper * scale, scale
     return 1 / upper
+
+
+def logistic(logits: Array) -> Array:
+    """Turn logits into probabilities, in place. NumPy's vectorised exp is several times SciPy's expit."""
+    with np.errstate(over="ignore"):
+        np.exp(np.negative(logits, out=logits), out=logits)
+    logits += 1
+    return np.reciprocal(logits, out=logits)

@@ -6,10 +6,11 @@ import numpy as np
 
 from probsurf.checks import Array
 from probsurf.kernels import Kernel
-from probsurf.locations import NEXT_TO_NO_DATA, sample
+from probsurf.locations.data import NEXT_TO_NO_DATA
+from probsurf.locations.samples import sample
+from probsurf.metric import Metric
 from probsurf.process.priors import Empirical
 from probsurf.process.update import LeaveOneOut, Process
-from probsurf.space import Metric
 from probsurf.sums import EXACT, FINE, Tolerance
 
 EXACT_LOCATIONS = 10_000  # up to here every location is scored; beyond, a sample, against all the others

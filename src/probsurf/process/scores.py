@@ -12,11 +12,11 @@ import numpy as np
 
 from probsurf.checks import Array
 from probsurf.kernels import Kernel, PairKernel
+from probsurf.locations.reductions import totals_by_box
+from probsurf.metric import Metric
 from probsurf.process.priors import Fixed
 from probsurf.process.twin import TwinProcess
 from probsurf.process.update import Process
-from probsurf.reductions import totals_by_box
-from probsurf.space import Metric
 from probsurf.sums import KernelSums
 from probsurf.sums.fields import random_field
 

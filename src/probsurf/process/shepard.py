@@ -5,9 +5,10 @@ from scipy.spatial import KDTree
 
 from probsurf.checks import Array
 from probsurf.kernels import INVERSE_SQUARE, AnyKernel, Kernel, PairKernel
-from probsurf.locations import Data, Locations, Sample
+from probsurf.locations.data import Data, Locations
+from probsurf.locations.samples import Sample
+from probsurf.metric import Metric
 from probsurf.runtime.threads import blocks, run_all, thread_count
-from probsurf.space import Metric
 from probsurf.sums import Own, Placement
 from probsurf.sums.dense import weights
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
+from probsurf.boxes import bulk_box
 from probsurf.checks import Array
 from probsurf.kernels import MATERN32, MATERN52, AnyKernel, Kernel
+from probsurf.metric import Metric
 from probsurf.process.losses import Criterion, Score
 from probsurf.runtime.progress import progress
-from probsurf.space import Metric, bulk_box
 from probsurf.sums import COARSE, FINE
 
 _LEAST_SUPPORTED = 0.1  # the scan ends once fewer of the locations have a neighbour

@@ -9,11 +9,11 @@ from scipy.spatial import KDTree
 
 from probsurf.checks import Array
 from probsurf.kernels import WENDLAND, Kernel
-from probsurf.locations import Locations
+from probsurf.locations.data import Locations
+from probsurf.metric import Metric
 from probsurf.process import shepard
 from probsurf.process.update import Columns, Process
 from probsurf.runtime.threads import blocks, run_all, thread_count
-from probsurf.space import Metric
 
 
 def euclidean(points: Array, unit: Metric, sizes: list[int]) -> Array:
@@ -78,10 +78,8 @@ class TwinProcess(Process):
     def interpolated_trials(self) -> shepard.InterpolatedTrials:
         """Shepard's m_S, over all the locations."""
         assert isinstance(self.data, Locations)
-        x, points, counts = (
-            np.concatenate([vars(self.data)[f], vars(self.others)[f]]) for f in ("x", "points", "counts")
-        )
-        return shepard.InterpolatedTrials(Locations(x, points, counts), self.unit, self.placement.device)
+        everywhere = Locations.joined([self.data, self.others])
+        return shepard.InterpolatedTrials(everywhere, self.unit, self.placement.device)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}

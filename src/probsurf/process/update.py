@@ -8,10 +8,11 @@ import numpy as np
 
 from probsurf.checks import Array
 from probsurf.kernels import AnyKernel
-from probsurf.locations import NEXT_TO_NO_DATA, Data, Locations, Sample
+from probsurf.locations.data import NEXT_TO_NO_DATA, Data, Locations
+from probsurf.locations.samples import Sample
+from probsurf.metric import Metric
 from probsurf.process import shepard
 from probsurf.process.priors import Adaptive, Prior
-from probsurf.space import Metric
 from probsurf.sums import FINE, KernelSums, Own, Placement, Tolerance
 
 Columns = Callable[[Locations], Array]

@@ -6,7 +6,7 @@ import numpy as np
 
 from probsurf.checks import Array
 from probsurf.counts import row_totals
-from probsurf.locations import Data, Locations
+from probsurf.locations.data import Data, Locations
 from probsurf.runtime.threads import blocks, run_all
 from probsurf.space import Space
 

@@ -6,24 +6,23 @@ is summed on its own, then added to a double-precision total.
 """
 
 import math
-from functools import cache, cached_property
+from collections.abc import Callable
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 from numba import config, cuda
 
+from probsurf.boxes import extremes
 from probsurf.checks import Array
 from probsurf.kernels import INVERSE_SQUARE, Kernel, profile
-from probsurf.locations import curve_order
+from probsurf.locations.curve import curve_order
 from probsurf.runtime.threads import blocks
-from probsurf.space import extremes
 from probsurf.sums.request import Request
 from probsurf.sums.sources import LocalSources
 
 THREADS = 128
-WIDEST_SINGLE = (
-    6.0  # length scales from a block's centre; rounding then moves a weight by about 1e-6 of itself
-)
+WIDEST_SINGLE = 6.0  # length scales from a block's centre: rounding then moves a weight by 1e-6 of itself
 BLOCKS_WANTED = 2048  # sources are split among blocks until there are enough to fill the device
 _REGISTERS = 48  # for one thread's queries and partial sums
 _PAIRS_AT_ONCE = 2e11
@@ -41,10 +40,10 @@ def build(
     real: Any,
     n_axes: int,
     n_numeric: int,
-    n_columns: int,
     n_slopes: int,
     each: int,
     leaves_out: bool,
+    n_columns: int,
 ) -> Any:
     """Return the device function for one shape of problem. With fixed sizes its small arrays are registers.
 
@@ -76,7 +75,7 @@ def build(
         here = cuda.local.array((each, n_axes), real)
         left_out = cuda.local.array(each, np.int32)
         shares, caps = cuda.local.array(n_axes, real), cuda.local.array(n_axes, real)
-        partial = cuda.local.array((each, n_sums, n_columns), real)
+        of_tile = cuda.local.array((each, n_sums, n_columns), real)
         totals = cuda.local.array((each, n_sums, n_columns), np.float64)
         for r in range(each):
             i = (block * each + r) * cuda.blockDim.x + lane
@@ -88,7 +87,7 @@ def build(
                 caps[j] = inverse[j] ** 2
             for g in range(n_sums):
                 for c in range(n_columns):
-                    totals[r, g, c] = partial[r, g, c] = 0
+                    totals[r, g, c] = of_tile[r, g, c] = 0
         for t in range(cuda.blockIdx.y, len(tiles), cuda.gridDim.y):
             gap2 = 0.0
             for j in range(n_numeric):
@@ -120,16 +119,16 @@ def build(
                     if leaves_out and left_out[r] == np.int32(t * tile + k):
                         weight = slope = real(0)
                     for c in range(n_columns):
-                        partial[r, 0, c] += weight * values[k, c]
+                        of_tile[r, 0, c] += weight * values[k, c]
                         for g in range(n_slopes):
-                            partial[r, 1 + g, c] += (
+                            of_tile[r, 1 + g, c] += (
                                 slope * (h2 if n_slopes == 1 else shares[g]) * values[k, c]
                             )
             for r in range(each):
                 for g in range(n_sums):
                     for c in range(n_columns):
-                        totals[r, g, c] += partial[r, g, c]
-                        partial[r, g, c] = 0
+                        totals[r, g, c] += of_tile[r, g, c]
+                        of_tile[r, g, c] = 0
         for r in range(each):
             for g in range(n_sums):
                 for c in range(n_columns):
@@ -154,12 +153,8 @@ class CudaSources(LocalSources):
 
     @cached_property
     def _on_device(self) -> list[Any]:
-        return list(
-            map(
-                cuda.to_device,
-                (self.points, self.columns, _boxes(self.points, _tile_size(self.points.shape[1]))),
-            )
-        )
+        tiles = _boxes(self.points, _tile_size(self.points.shape[1]))
+        return [cuda.to_device(array) for array in (self.points, self.columns, tiles)]
 
     @cached_property
     def _has_cancellation(self) -> bool:
@@ -173,7 +168,7 @@ class CudaSources(LocalSources):
         metric, kernel, n_axes = request.metric, request.kernel, self.points.shape[1]
         if not isinstance(kernel, Kernel) or not len(self.points) or not len(request.queries):
             return super().pairwise(request)
-        n_slopes = request.n_slopes
+        n_slopes, leaves_out = request.n_slopes, bool(request.own.max() >= 0)
         n_columns = max(1, min(self.columns.shape[1], 16, _REGISTERS // (1 + n_slopes)))
         each = int(np.clip(_REGISTERS // (n_axes + n_columns * (1 + n_slopes)), 1, 4))
         order = curve_order(request.queries, np.clip(extremes(request.queries), -2, 3))[0]
@@ -183,23 +178,14 @@ class CudaSources(LocalSources):
         is_single = (radii <= WIDEST_SINGLE) & (kernel.code != INVERSE_SQUARE and not self._has_cancellation)
         out = np.empty((1 + n_slopes, self.columns.shape[1], len(order)))
         for real, chosen in (np.float32, np.flatnonzero(is_single)), (np.float64, np.flatnonzero(~is_single)):
+            sweep_for = partial(build, kernel, real, n_axes, metric.n_numeric, n_slopes, each, leaves_out)
             for batch in blocks(len(chosen), _PAIRS_AT_ONCE / (rows.shape[1] * len(self.points))):
-                shape = (
-                    (kernel, real, n_axes, metric.n_numeric),
-                    (n_slopes, each, bool(request.own.max() >= 0)),
-                )
                 picked = rows[chosen[batch]].ravel()
-                out[..., picked] = self._launch(request, picked, boxes[chosen[batch]], n_columns, *shape)
+                out[..., picked] = self._launch(request, picked, boxes[chosen[batch]], n_columns, sweep_for)
         return request.by_group(out)
 
     def _launch(
-        self,
-        request: Request,
-        rows: Array,
-        boxes: Array,
-        n_columns: int,
-        before: tuple[Any, ...],
-        after: tuple[Any, ...],
+        self, request: Request, rows: Array, boxes: Array, n_columns: int, sweep_for: Callable[[int], Any]
     ) -> Array:
         points, columns, tiles = self._on_device
         own = np.clip(request.own[rows], -1, len(self.points)).astype(np.int32)
@@ -209,8 +195,7 @@ class CudaSources(LocalSources):
         out = cuda.to_device(np.zeros((1 + request.n_slopes, self.columns.shape[1], len(rows))))
         grid = len(boxes), int(np.clip(BLOCKS_WANTED // len(boxes), 1, len(tiles)))
         for part in blocks(self.columns.shape[1], n_columns):
-            sweep = build(*before, part.stop - part.start, *after)
-            sweep[grid, THREADS](
+            sweep_for(part.stop - part.start)[grid, THREADS](
                 queries, own, on_device, points, columns, tiles, inverse, request.reach**2, part.start, out
             )
         return out.copy_to_host()

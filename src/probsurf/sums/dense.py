@@ -5,11 +5,11 @@ from scipy.spatial.distance import cdist
 
 from probsurf.checks import Array
 from probsurf.kernels import AnyKernel, DistanceKernel, Kernel, PairKernel, profile
+from probsurf.metric import Metric
 from probsurf.runtime import lanes
 from probsurf.runtime.jit import compiled
 from probsurf.runtime.lanes import WIDTH, load, store
 from probsurf.runtime.threads import blocks, run_all
-from probsurf.space import Metric
 from probsurf.sums.request import Request
 
 _QUERY_BLOCK, _SOURCE_BLOCK = 128, 768  # a block of weights stays in the second-level cache

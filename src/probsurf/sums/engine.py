@@ -7,7 +7,7 @@ import numpy as np
 
 from probsurf.checks import Array
 from probsurf.kernels import GAUSSIAN, AnyKernel, Kernel
-from probsurf.space import Metric
+from probsurf.metric import Metric
 from probsurf.sums import grid
 from probsurf.sums.dense import squared_distances
 from probsurf.sums.lattice import STENCIL, Lattice

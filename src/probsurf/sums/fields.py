@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from probsurf.checks import Array
-from probsurf.space import Metric
+from probsurf.metric import Metric
 
 _WAVES = 48
 

@@ -13,8 +13,8 @@ from scipy import fft, ndimage
 
 from probsurf.checks import Array
 from probsurf.kernels import WENDLAND, Kernel
+from probsurf.metric import Metric
 from probsurf.runtime.threads import run_all
-from probsurf.space import Metric
 from probsurf.sums.lattice import Lattice, node_range
 
 MAX_VALUES = 1 << 26  # over all the columns of one convolution: half a gigabyte

@@ -7,7 +7,7 @@ import numpy as np
 
 from probsurf.checks import Array
 from probsurf.kernels import AnyKernel
-from probsurf.space import Metric
+from probsurf.metric import Metric
 from probsurf.sums import grid
 from probsurf.sums.engine import FINE, KernelSums
 from probsurf.sums.lattice import Lattice

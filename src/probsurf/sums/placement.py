@@ -6,7 +6,7 @@ from functools import partial
 
 from probsurf.checks import Array, one_of
 from probsurf.kernels import AnyKernel
-from probsurf.locations import Data, Locations
+from probsurf.locations.data import Data, Locations
 from probsurf.runtime.extras import extra
 from probsurf.sums.engine import ALGORITHMS, KernelSums
 from probsurf.sums.partitioned import PartitionedSources
@@ -22,10 +22,8 @@ class Placement:
 
     def __post_init__(self) -> None:
         one_of(self.algorithm, "algorithm", ALGORITHMS)
-        if (
-            one_of(self.device, "device", ("cpu", "cuda")) == "cuda"
-            and not extra("numba.cuda", "cuda", "device='cuda'").is_available()
-        ):
+        one_of(self.device, "device", ("cpu", "cuda"))
+        if self.device == "cuda" and not extra("numba.cuda", "cuda", "device='cuda'").is_available():
             raise RuntimeError(
                 "device='cuda' needs an NVIDIA GPU, its driver and probsurf's [cuda] extra, but no GPU can be used."
             )

@@ -6,7 +6,7 @@ import numpy as np
 
 from probsurf.checks import Array
 from probsurf.kernels import AnyKernel
-from probsurf.space import Metric
+from probsurf.metric import Metric
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
+from probsurf.boxes import enclosing, extremes
 from probsurf.checks import Array
 from probsurf.kernels import Kernel
-from probsurf.locations import curve_order
-from probsurf.space import enclosing, extremes
+from probsurf.locations.curve import curve_order
 from probsurf.sums.dense import sum_blocks
 from probsurf.sums.lattice import Lattice
 from probsurf.sums.pairs import Tree, sum_pairs

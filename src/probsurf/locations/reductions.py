@@ -5,11 +5,12 @@ from functools import partial, reduce
 
 import numpy as np
 
+from probsurf.boxes import extremes
 from probsurf.checks import Array
-from probsurf.locations import Data, Locations, merge
+from probsurf.locations.curve import merge
+from probsurf.locations.data import Data, Locations
 from probsurf.runtime.progress import progress
 from probsurf.runtime.threads import blocks, run_all
-from probsurf.space import extremes
 
 
 def add_over_blocks(data: Data, function: Callable[[Locations], Array], size: int, label: str) -> Array:

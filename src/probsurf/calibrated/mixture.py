@@ -1,27 +1,21 @@
-"""The calibrated process as a whole: from data to a mixture of forms, and from that to Beta margins."""
+"""A fitted mixture of forms, as Beta margins and as joint scores."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from probsurf.calibrated.cells import MOST_CELLS, Cells, cell_sides, pool
-from probsurf.calibrated.fitting import Fitter, Guess
-from probsurf.calibrated.forms import Form
-from probsurf.calibrated.inference import latent_classes, logistic_moments, overall_log_odds, squared_norms
-from probsurf.calibrated.learning import Learned, learn
-from probsurf.calibrated.member import Member, complete
+from probsurf.boxes import extremes
+from probsurf.calibrated.inference import latent_classes, logistic_moments, squared_norms
+from probsurf.calibrated.member import Member
 from probsurf.checks import Array
 from probsurf.kernels import GAUSSIAN, Kernel
-from probsurf.locations import NEXT_TO_NO_DATA, Data, sample
+from probsurf.locations.data import NEXT_TO_NO_DATA
+from probsurf.metric import Metric
 from probsurf.posterior.beta import other_classes
-from probsurf.process.losses import Criterion
-from probsurf.process.priors import Fixed, smoothed_proportions
-from probsurf.process.tuning import longest_scales, tune
-from probsurf.process.update import Process
+from probsurf.process.tuning import longest_scales
 from probsurf.runtime.threads import blocks, run_all
-from probsurf.space import Metric, Space, extremes
 from probsurf.sums import KernelSums, Placement
 from probsurf.sums.fields import random_field
 
@@ -155,50 +149,3 @@ def _prior_moments(counts: Array) -> tuple[Array, Array, Array]:
 def _strength(p: Array, not_p: Array, variance: Array) -> Array:
     """Return alpha + beta of the Beta distribution with these moments."""
     return np.clip(p * not_p / np.maximum(variance, 1e-300) - 1, 0.05, 1e15)
-
-
-def _prepare(
-    data: Data, space: Space, placement: Placement, scales: Array | None
-) -> tuple[Fitter, Array, Guess, Array | None]:
-    """Return a fitter, the published process's length scales and log odds as first guesses, and any boxes' sides."""
-    few = sample(data, MOST_CELLS, by_trials=True).locations
-    unit = space.metric
-    kernel = Kernel(GAUSSIAN)
-    p = smoothed_proportions(data.totals)
-    prior = Fixed(p * max(1, 0.5 / (1 - p.max())))
-    pilot = Process(few, kernel, prior, False, unit, replace(placement, algorithm="auto"))
-    metric = (
-        tune(Criterion(pilot, "deviance"), unit, kernel, "auto", roughly=True)[0]
-        if scales is None
-        else unit.scaled(scales)
-    )
-    sides = None
-    if len(data) > MOST_CELLS and len(unit.inverse) <= 3 and not unit.n_categories:
-        sides = cell_sides(data, np.minimum(1 / metric.inverse, 8 * metric.scales.min()))
-    cells = Cells.of(few) if sides is None else pool(data, sides)
-    alpha = pilot.alpha(cells.points, cells.points, metric)[0]
-    offset = overall_log_odds(data.totals)
-    mean = np.clip(np.log(alpha / other_classes(alpha)).T[latent_classes(len(p))] - offset[:, None], -8, 8)
-    return Fitter(cells, offset, placement), metric.scales, Guess(mean, np.zeros_like(mean)), sides
-
-
-def calibrate(
-    data: Data, space: Space, kernel: Kernel | None, prior: Array, placement: Placement
-) -> Calibrated:
-    """Learn the hyperparameters and fit the data."""
-    fitter, scales, guess, sides = _prepare(data, space, placement, None)
-    most_centres = int(max(700 / len(fitter.offset) ** 0.25, 200))
-    learned = learn(fitter, Form.all(space, kernel, fitter.cells.points, scales, most_centres), scales, guess)
-    members = [complete(each, fitter, data, sides) for each in learned]
-    return Calibrated(members, fitter.offset, fitter.cells.points, prior, space.metric, placement)
-
-
-def update(model: Calibrated, data: Data, space: Space, prior: Array) -> Calibrated:
-    """Fit other data, keeping the hyperparameters and the forms' shares."""
-    fitter, _, guess, sides = _prepare(data, space, model.placement, model.metric.scales / 1.5)
-    members, sites = [], fitter.sites(guess)
-    for old in model.members:
-        expansion = fitter.expand(old.form, old.vector, sites, [slot.most_centres for slot in old.form.slots])
-        fit = fitter.settle(fitter.fit(old.form, old.vector, expansion, sites), guess)
-        members.append(complete(Learned(fit, old.share, old.spread), fitter, data, sides))
-    return replace(model, members=members, offset=fitter.offset, points=fitter.cells.points, prior=prior)

@@ -1,0 +1,71 @@
+"""From data to a mixture of forms."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from probsurf.calibrated.cells import MOST_CELLS, Cells, cell_sides, pool
+from probsurf.calibrated.completion import complete
+from probsurf.calibrated.fitting import Fitter, Guess
+from probsurf.calibrated.forms import Form
+from probsurf.calibrated.inference import latent_classes, overall_log_odds
+from probsurf.calibrated.learning import Learned, learn
+from probsurf.calibrated.mixture import Calibrated
+from probsurf.checks import Array
+from probsurf.kernels import GAUSSIAN, Kernel
+from probsurf.locations.data import Data
+from probsurf.locations.samples import sample
+from probsurf.posterior.beta import other_classes
+from probsurf.process.losses import Criterion
+from probsurf.process.priors import Fixed, smoothed_proportions
+from probsurf.process.tuning import tune
+from probsurf.process.update import Process
+from probsurf.space import Space
+from probsurf.sums import Placement
+
+
+def _prepare(
+    data: Data, space: Space, placement: Placement, scales: Array | None
+) -> tuple[Fitter, Array, Guess, Array | None]:
+    """Return a fitter, the published process's length scales and log odds as first guesses, and any boxes' sides."""
+    few = sample(data, MOST_CELLS, by_trials=True).locations
+    unit = space.metric
+    kernel = Kernel(GAUSSIAN)
+    p = smoothed_proportions(data.totals)
+    prior = Fixed(p * max(1, 0.5 / (1 - p.max())))
+    pilot = Process(few, kernel, prior, False, unit, replace(placement, algorithm="auto"))
+    metric = (
+        tune(Criterion(pilot, "deviance"), unit, kernel, "auto", roughly=True)[0]
+        if scales is None
+        else unit.scaled(scales)
+    )
+    sides = None
+    if len(data) > MOST_CELLS and len(unit.inverse) <= 3 and not unit.n_categories:
+        sides = cell_sides(data, np.minimum(1 / metric.inverse, 8 * metric.scales.min()))
+    cells = Cells.of(few) if sides is None else pool(data, sides)
+    alpha = pilot.alpha(cells.points, cells.points, metric)[0]
+    offset = overall_log_odds(data.totals)
+    mean = np.clip(np.log(alpha / other_classes(alpha)).T[latent_classes(len(p))] - offset[:, None], -8, 8)
+    return Fitter(cells, offset, placement), metric.scales, Guess(mean, np.zeros_like(mean)), sides
+
+
+def calibrate(
+    data: Data, space: Space, kernel: Kernel | None, prior: Array, placement: Placement
+) -> Calibrated:
+    """Learn the hyperparameters and fit the data."""
+    fitter, scales, guess, sides = _prepare(data, space, placement, None)
+    most_centres = int(max(700 / len(fitter.offset) ** 0.25, 200))
+    learned = learn(fitter, Form.all(space, kernel, fitter.cells.points, scales, most_centres), scales, guess)
+    members = [complete(each, fitter, data, sides) for each in learned]
+    return Calibrated(members, fitter.offset, fitter.cells.points, prior, space.metric, placement)
+
+
+def update(model: Calibrated, data: Data, space: Space, prior: Array) -> Calibrated:
+    """Fit other data, keeping the hyperparameters and the forms' shares."""
+    fitter, _, guess, sides = _prepare(data, space, model.placement, model.metric.scales / 1.5)
+    members, sites = [], fitter.sites(guess)
+    for old in model.members:
+        expansion = fitter.expand(old.form, old.vector, sites, [slot.most_centres for slot in old.form.slots])
+        fit = fitter.settle(fitter.fit(old.form, old.vector, expansion, sites), guess)
+        members.append(complete(Learned(fit, old.share, old.spread), fitter, data, sides))
+    return replace(model, members=members, offset=fitter.offset, points=fitter.cells.points, prior=prior)
