@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 from helpers import real, survey, three_classes, waves
-from scipy.special import expit
+from scipy.special import betaln, expit, logit, logsumexp
 
 from probsurf import BetaKernelProcess, CalibratedKernelProcess, diagnostics
 from probsurf.calibrated.cells import Cells
 from probsurf.calibrated.evidence import derivatives
 from probsurf.calibrated.fitting import Fitter, Guess
 from probsurf.calibrated.forms import Form
+from probsurf.calibrated.marginal import log_evidence
 from probsurf.sums import Placement
 
 
@@ -87,7 +88,7 @@ def test_the_evidences_gradient_matches_differences():
         Form.all(training.space, None, cells.points, np.full(2, 0.1), 99)[0],
     )
     sites = fitter.sites(Guess(*np.zeros((2, 1, len(cells.points)))))
-    vector = form.prior(5)[0] + np.random.default_rng(0).normal(-0.2, 0.3, len(form.prior(5)[0]))
+    vector = form.prior(cells)[0] + np.random.default_rng(0).normal(-0.2, 0.3, len(form.prior(cells)[0]))
 
     def fit(vector):  # with every point a centre, the expansion is the exact Gaussian process
         return fitter.fit(
@@ -143,3 +144,63 @@ def test_cleanly_separated_counts_are_fitted_closely(trials):
         np.abs(CalibratedKernelProcess().fit(x, inside * trials, trials).posterior(x).mean - inside).mean()
         < 0.002
     )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_rough_surface_is_not_taken_for_noisy_places(seed):
+    rng = np.random.default_rng(seed)
+    centres, level, near = (
+        rng.uniform([9, 4], [15, 7], (50, 2)),
+        rng.normal(-2.5, 2.2, 50),
+        np.arange(66) % 50,
+    )
+    places, p = centres[near] + rng.normal(0, 0.03, (66, 2)), np.minimum(expit(level[near]), 0.5)
+    model = CalibratedKernelProcess(space={(0, 1): "sphere"}).fit(places, rng.binomial(130, p), trials=130)
+    assert np.corrcoef(model.posterior(places).mean, p)[0, 1] > 0.85
+
+
+def test_a_third_of_the_loaloa_villages_still_give_a_map():
+    villages = real("loaloa.csv")
+    X, some = villages[["LONGITUDE", "LATITUDE"]], villages[::3]
+    model = CalibratedKernelProcess(space={tuple(X): "sphere"}).fit(X[::3], some.NO_INF, some.NO_EXAM)
+    assert np.corrcoef(model.posterior(X).mean, villages.NO_INF / villages.NO_EXAM)[0, 1] > 0.6
+
+
+def test_the_evidence_of_the_counts_matches_integration():
+    x, y, trials = overdispersed(30, 0, 0.1, d=1)
+    training = BetaKernelProcess(lengthscale=1).fit(x, y, trials)._training
+    cells, (failures, y) = Cells.of(training.data), training.data.counts.T
+    fitter = Fitter(cells, np.zeros(1), Placement())
+    line = Form.all(training.space, None, cells.points, np.ones(1), 9)[-1]
+    guess, weights = Guess(*np.zeros((2, 1, 30))), np.stack(np.mgrid[-4:4:0.02, -4:4:0.02], axis=-1)
+    errors = []
+    for rho, slope in (0.05, 1), (0.3, 1), (0.3, 4):
+        vector = np.array([logit(rho), np.log(slope)])
+        fit = fitter.settle(fitter.fit(line, vector, line.expansion(vector, []), fitter.sites(guess)), guess)
+        p, strength = expit(weights @ fit.features), 1 / rho - 1
+        logs = betaln(y + strength * p, failures + strength * (1 - p)) - betaln(
+            strength * p, strength * (1 - p)
+        )
+        errors.append(
+            log_evidence(fit, fitter) - logsumexp(logs.sum(axis=-1) - (weights**2).sum(axis=-1) / 2)
+        )
+    assert np.ptp(errors) < 1.5
+
+
+@pytest.mark.parametrize("with_a_number", [False, True])
+def test_one_row_for_each_category_is_signal(with_a_number):
+    rng = np.random.default_rng(0)
+    p = rng.beta(2, 5, 120)
+    X = np.column_stack([np.arange(120), rng.random(120)])[:, : 1 + with_a_number]
+    model = CalibratedKernelProcess(space={0: "category"}).fit(X, rng.binomial(200, p), trials=200)
+    lower, upper = model.posterior(X).interval()
+    assert np.mean((lower < p) & (p < upper)) > 0.88
+    assert np.mean(upper - lower) < 0.15
+
+
+def test_partial_fit_retunes_once_the_data_outgrow_the_box():
+    dose, y = np.arange(1.0, 9)[:, None], np.array([0, 2, 5, 10, 25, 40, 46, 49])
+    grown = CalibratedKernelProcess().fit(dose[:4], y[:4], 50).partial_fit(dose[4:], y[4:], 50)
+    fresh = CalibratedKernelProcess().fit(dose, y, 50)
+    np.testing.assert_array_equal(grown.predict_proba(dose), fresh.predict_proba(dose))
+    assert grown.partial_fit([[8.1]], [3], 50).forms_ == fresh.forms_

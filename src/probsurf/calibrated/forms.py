@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import expit
 
+from probsurf.calibrated.cells import Cells
 from probsurf.calibrated.centres import choose_centres
 from probsurf.calibrated.expansion import Expansion, Term
 from probsurf.checks import Array
@@ -19,6 +21,7 @@ from probsurf.space import Space
 # all the inputs; an uneven surface's amplitude may change from place to place.
 PRIOR_SHARES = {"uneven": 0.25, "even": 0.25, "additive": 0.5}
 DISPERSION = 0  # the position of its logit in the vector
+_NO_DISPERSION = -40.0
 _RELIEF_SCALE, _RELIEF_AMPLITUDE = 0.3, 0.7
 _MOST_RELIEF_CENTRES = 40
 
@@ -83,9 +86,8 @@ class Form:
 
     @cached_property
     def lines(self) -> Array:
-        """The coordinates along which there is a trend."""
-        unit, flat = self.space.metric, [part.kind in ("line", "plane") for part in self.space.parts]
-        return np.flatnonzero(np.repeat(flat, unit.ends - unit.starts))
+        """The coordinates along which there is a trend. Around a period, that makes one sine wave."""
+        return np.arange(self.space.metric.n_numeric)
 
     @cached_property
     def slots(self) -> list[Slot]:
@@ -119,16 +121,27 @@ class Form:
         """How many of the vector's last values are the relief's weights."""
         return 0 if self.relief_centres is None else len(self.relief_centres)
 
-    def prior(self, cluster: float) -> tuple[Array, Array]:
-        """Return the mean and the precision of the vector's normal prior, given the usual trials at a place.
+    def _dispersion_prior(self, cells: Cells) -> tuple[Any, Any]:
+        """Return the mean and the variance of the dispersion's logit.
+
+        Where the places are the categories themselves, such as one row for each hospital, what sets a place apart
+        is what the user asks about. It must not pass for noise, so the dispersion is held at nothing.
+        """
+        codes = cells.points[:, self.space.metric.n_numeric :].T
+        if not len(self.lines) or any(2 * len(np.unique(each)) > len(each) for each in codes):
+            return [_NO_DISPERSION], 0.1**2
+        return [np.log(0.05 / max(np.median(cells.cluster), 1))], 2.5**2
+
+    def prior(self, cells: Cells) -> tuple[Array, Array]:
+        """Return the mean and the precision of the vector's normal prior.
 
         The amplitudes' priors are wide, so that a term that the data do not need can vanish.
         """
-        normals = [([np.log(0.05 / max(cluster, 1))], 2.5**2), *[([0.0], 2.5**2)] * len(self.lines)]
+        normals = [self._dispersion_prior(cells), *[([0.0], 2.5**2)] * len(self.lines)]
         for slot in self.slots:
             n, is_surface = len(slot.unit.ends), self.has_surface and slot is self.slots[0]
             scales = np.full(n, np.log(0.5 * np.sqrt(n) / self.width)), 0.5 + (n > 1) * 0.5 + 0.75 * np.eye(n)
-            normals += [scales, ([-0.5 if is_surface else -1.5], 3.0**2)]  # type: ignore[list-item]
+            normals += [scales, ([-0.5 if is_surface else -1.5], 3.0**2)]
         normals += [([0.0], 1.0)] * self.n_relief
         means, covariances = zip(*normals, strict=True)
         return np.concatenate(means), np.linalg.inv(block_diag(*covariances))

@@ -1,7 +1,6 @@
 """Learning every form's hyperparameters at once, by Newton steps on the evidence.
 
-In each round all the forms are fitted to the same sites, so their evidence can be compared, and a form that
-falls far behind is dropped.
+The forms climb side by side, a step in each round, and one that falls far behind is dropped.
 """
 
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from scipy.special import softmax
 from probsurf.calibrated.evidence import derivatives, matching_dispersion
 from probsurf.calibrated.fitting import Fit, Fitter, Guess
 from probsurf.calibrated.forms import DISPERSION, PRIOR_SHARES, Form
-from probsurf.calibrated.inference import Sites
+from probsurf.calibrated.marginal import log_evidence
 from probsurf.checks import Array
 from probsurf.runtime.progress import progress
 from probsurf.runtime.threads import run_all
@@ -44,8 +43,8 @@ class _Climb:
     curvature: Array
 
     def __init__(self, fitter: Fitter, form: Form, scales: Array, guess: Guess) -> None:
-        self._fitter, self._form = fitter, form
-        self._prior_mean, self._prior_precision = form.prior(float(np.median(fitter.cells.cluster)))
+        self._fitter, self._form, self.guess = fitter, form, guess
+        self._prior_mean, self._prior_precision = form.prior(fitter.cells)
         self._vector = self._prior_mean.copy()
         self._vector[DISPERSION] -= 1
         if form.has_surface:
@@ -60,9 +59,12 @@ class _Climb:
             self._longest[form.slots[0].scales] = np.where(scales < 0.3, 0.4, 1)
         self.log_posterior, self.hope, self.unrest = -np.inf, np.inf, np.inf
 
-    def advance(self, sites: Sites) -> None:
-        """Take the planned step, fit the sites there, and plan the next."""
+    def advance(self) -> None:
+        """Take the planned step, move the sites towards the last fit, fit them, and plan the next step."""
         fitter, self._vector = self._fitter, self._vector + self._step
+        if hasattr(self, "fit"):
+            self.guess = self.guess.towards(self.fit.guess)
+        sites = fitter.sites(self.guess)
         self.fit = fitter.fit(
             self._form, self._vector, fitter.expand(self._form, self._vector, sites, self._most), sites
         )
@@ -78,7 +80,9 @@ class _Climb:
         self.curvature = found.information + self._prior_precision
         occam = np.linalg.slogdet(self._prior_precision)[1] - np.linalg.slogdet(self.curvature)[1]
         occam -= away @ self._prior_precision @ away
-        self.log_posterior = self.fit.log_evidence + occam / 2 + np.log(PRIOR_SHARES[self._form.name])
+        self.log_posterior = (
+            log_evidence(self.fit, fitter) + occam / 2 + np.log(PRIOR_SHARES[self._form.name])
+        )
 
         step = _bounded_step(self.curvature, gradient, self._longest)
         # The average information overstates the curvature far from the peak: keep going faster, turn back slower.
@@ -110,7 +114,7 @@ def learn(fitter: Fitter, forms: list[Form], scales: Array, guess: Guess) -> lis
     climbs = [_Climb(fitter, form, scales, guess) for form in forms]
     with progress("Tuning") as advance:
         for done in range(_MOST_ROUNDS):
-            run_all(methodcaller("advance", fitter.sites(guess)), climbs)
+            run_all(methodcaller("advance"), climbs)
             best = max(climb.log_posterior for climb in climbs)
             haste = 1.6 ** max(done - 4, 0)  # late rounds mostly chase the noise of choosing centres afresh
             if done:
@@ -119,14 +123,14 @@ def learn(fitter: Fitter, forms: list[Form], scales: Array, guess: Guess) -> lis
                 ]
             if done == _MOST_ROUNDS - 1 or (done and all(climb.unrest < haste for climb in climbs)):
                 break
-            # Sites follow the most flexible form: about a stiffer one's fit, the others would look poor.
-            guess = guess.towards(climbs[0].fit.guess)
             advance()
     shares = softmax([climb.log_posterior for climb in climbs])
     order = [k for k in np.argsort(-shares) if shares[k] > _LEAST_SHARE]
 
     def finish(k: int) -> Learned:
         spread = np.linalg.cholesky(np.linalg.inv(climbs[k].curvature))
-        return Learned(fitter.settle(climbs[k].fit, guess), float(shares[k] / shares[order].sum()), spread)
+        return Learned(
+            fitter.settle(climbs[k].fit, climbs[k].guess), float(shares[k] / shares[order].sum()), spread
+        )
 
     return run_all(finish, order)

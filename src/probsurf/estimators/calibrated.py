@@ -3,6 +3,8 @@
 from dataclasses import astuple, replace
 from typing import Any, Self
 
+import numpy as np
+
 from probsurf.calibrated.calibration import calibrate, update
 from probsurf.calibrated.forms import Form
 from probsurf.calibrated.inference import Weights
@@ -17,6 +19,8 @@ from probsurf.posterior import BetaPosterior, View
 from probsurf.posterior.joint import ScoreField
 from probsurf.process.priors import empirical
 from probsurf.process.variation import correlation_within_places
+
+_OUTGROWN = 0.1  # of an input's range
 
 
 class CalibratedKernelProcess(KernelEstimator):
@@ -100,11 +104,20 @@ class CalibratedKernelProcess(KernelEstimator):
 
     def _update(self, before: Self) -> None:
         space, data = before._training.space, self._training.data  # the hyperparameters belong to that box
+        if self._has_outgrown(before):
+            self._fit()
+            return
         assert isinstance(data, Locations)
         self._set_training(
             replace(self._training, space=space, data=replace(data, points=space.embed(data.x)))
         )
         self._keep(update(before._model, self._training.data, space, self._far_prior()), self._has_clusters())
+
+    def _has_outgrown(self, before: Self) -> bool:
+        """Say whether the data now reach where the hyperparameters say nothing: well beyond the box, or new categories."""
+        box = before.bounds_
+        beyond = np.abs(self.bounds_ - box).max(axis=1) > _OUTGROWN * np.diff(box)[:, 0]
+        return bool(beyond.any()) or self._training.category_sizes != before._training.category_sizes
 
     def _has_clusters(self) -> bool:
         return any(self._training.data.map(lambda part: bool((part.trials > 1).any())))

@@ -85,6 +85,8 @@ class KernelEstimator(DecidingEstimator):
     ) -> Self:
         """Add data without retuning. The first call is `fit`, except that it may have no trials at all.
 
+        The calibrated model does retune if the data gain a category, or pass `bounds_` by a tenth of its range.
+
         Examples
         --------
         >>> from probsurf import BetaKernelProcess
