@@ -85,7 +85,7 @@ def test_the_evidences_gradient_matches_differences():
     cells = Cells.of(training.data)
     fitter, form = (
         Fitter(cells, np.zeros(1), Placement()),
-        Form.all(training.space, None, cells.points, np.full(2, 0.1), 99)[0],
+        Form.all(training.space, None, cells, np.full(2, 0.1), 99)[0],
     )
     sites = fitter.sites(Guess(*np.zeros((2, 1, len(cells.points)))))
     vector = form.prior(cells)[0] + np.random.default_rng(0).normal(-0.2, 0.3, len(form.prior(cells)[0]))
@@ -171,7 +171,7 @@ def test_the_evidence_of_the_counts_matches_integration():
     training = BetaKernelProcess(lengthscale=1).fit(x, y, trials)._training
     cells, (failures, y) = Cells.of(training.data), training.data.counts.T
     fitter = Fitter(cells, np.zeros(1), Placement())
-    line = Form.all(training.space, None, cells.points, np.ones(1), 9)[-1]
+    line = Form.all(training.space, None, cells, np.ones(1), 9)[-1]
     guess, weights = Guess(*np.zeros((2, 1, 30))), np.stack(np.mgrid[-4:4:0.02, -4:4:0.02], axis=-1)
     errors = []
     for rho, slope in (0.05, 1), (0.3, 1), (0.3, 4):

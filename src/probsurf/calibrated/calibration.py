@@ -23,6 +23,8 @@ from probsurf.process.update import Process
 from probsurf.space import Space
 from probsurf.sums import Placement
 
+_PILOT_SCORED = 500  # locations; a first guess needs no more
+
 
 def _prepare(
     data: Data, space: Space, placement: Placement, scales: Array | None
@@ -35,7 +37,13 @@ def _prepare(
     prior = Fixed(p * max(1, 0.5 / (1 - p.max())))
     pilot = Process(few, kernel, prior, False, unit, replace(placement, algorithm="auto"))
     metric = (
-        tune(Criterion(pilot, "deviance"), unit, kernel, "auto", roughly=True)[0]
+        tune(
+            Criterion(pilot, "deviance", _PILOT_SCORED + 25 * len(unit.ends)),
+            unit,
+            kernel,
+            "auto",
+            roughly=True,
+        )[0]
         if scales is None
         else unit.scaled(scales)
     )
@@ -55,7 +63,7 @@ def calibrate(
     """Learn the hyperparameters and fit the data."""
     fitter, scales, guess, sides = _prepare(data, space, placement, None)
     most_centres = int(max(700 / len(fitter.offset) ** 0.25, 200))
-    learned = learn(fitter, Form.all(space, kernel, fitter.cells.points, scales, most_centres), scales, guess)
+    learned = learn(fitter, Form.all(space, kernel, fitter.cells, scales, most_centres), scales, guess)
     members = [complete(each, fitter, data, sides) for each in learned]
     return Calibrated(members, fitter.offset, fitter.cells.points, prior, space.metric, placement)
 

@@ -1,6 +1,7 @@
 """A summary of the data that is small enough to learn hyperparameters from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from probsurf.counts import row_totals
 from probsurf.locations.curve import group_equal_rows
 from probsurf.locations.data import Data, Locations
 from probsurf.locations.reductions import boxes_of, totals_by_box
-from probsurf.locations.samples import sample
+from probsurf.locations.samples import lottery, sample
 
 MOST_CELLS = 3000
 
@@ -27,6 +28,11 @@ class Cells:
     def of(cls, locations: Locations) -> "Cells":
         """Return a cell for each location."""
         return cls(locations.points, locations.counts, locations.trials)
+
+    @cached_property
+    def luck(self) -> Array:
+        """A factor near 1 for each cell, to break ties."""
+        return 1 + 1e-3 * lottery(self.points)
 
 
 def cell_sides(data: Data, proportions: Array) -> Array:

@@ -5,9 +5,10 @@ from scipy.linalg import lapack
 
 from probsurf.checks import Array
 from probsurf.kernels import Kernel
-from probsurf.locations.samples import lottery
 from probsurf.metric import Metric
+from probsurf.runtime import lanes
 from probsurf.runtime.jit import compiled
+from probsurf.runtime.lanes import WIDTH, load, store
 from probsurf.sums.dense import weights
 
 _UNRESOLVED = 0.06  # the most that the variance left out at a centre may be, over the data's variance there
@@ -15,55 +16,64 @@ _LEAST_INFORMATION = 4.0  # so that a term keeps a few centres however faint it 
 
 
 @compiled
-def _farthest_first(axes: Array, caps: Array, priority: Array, chosen: Array, nearest: Array) -> int:
-    """Fill `chosen` with points, each the farthest from those before; `nearest` gets each point's closest."""
+def _spread_out(axes: Array, caps: Array, priority: Array, best: int, chosen: Array, nearest: Array) -> int:
+    # Each lane keeps its own widest gap and where that was, so the pass over the points has no branch.
     n = len(priority)
-    gaps, h2, best = np.full(n, np.inf), np.empty(n), 0
-    for i in range(n):
-        best = i if priority[i] > priority[best] else best
+    gaps, tops = np.full(n, np.inf), np.empty(2 * WIDTH)
     for m in range(len(chosen)):
         chosen[m] = best
-        h2[:] = 0
-        for j in range(len(axes)):
-            axis, centre, cap = axes[j], axes[j, best], caps[j]
-            for i in range(n):
-                h2[i] += min((axis[i] - centre) ** 2, cap)
-        for i in range(n):
-            nearest[i] = m if h2[i] < gaps[i] else nearest[i]
-            gaps[i] = min(gaps[i], h2[i])
-        widest = 0.0
-        for i in range(n):
-            gap = min(gaps[i], 9.0) * priority[i]
-            if gap > widest:
-                best, widest = i, gap
-        if widest == 0:
+        widest = where = zero = load(priority, 0) * 0.0
+        for at in range(0, n, WIDTH):
+            h2 = zero
+            for j in range(len(axes)):
+                step = load(axes, j * n + at) - axes[j, best]
+                h2 = h2 + lanes.minimum(step * step, caps[j])
+            gap, closest = lanes.minimum(h2, load(gaps, at)), load(nearest, at)
+            store(gaps, at, gap)
+            store(nearest, at, closest + lanes.equal(gap, h2) * (m - closest))
+            gap = lanes.minimum(gap, 9.0) * load(priority, at)
+            widest = lanes.maximum(widest, gap)
+            where = where + lanes.equal(widest, gap) * (at - where)
+        store(tops, 0, widest)
+        store(tops, WIDTH, where)
+        top = 0
+        for lane in range(WIDTH):
+            top = lane if tops[lane] > tops[top] else top
+        if tops[top] == 0:
             return m + 1
+        best = int(tops[WIDTH + top]) + top
     return len(chosen)
 
 
-def choose_centres(points: Array, information: Array, metric: Metric, kernel: Kernel, most: int) -> Array:
+def farthest_first(points: Array, caps: Array, priority: Array, most: int) -> tuple[Array, Array]:
+    """Return up to `most` rows, each the farthest from those before, and which of them is nearest to each point.
+
+    A squared step along an axis counts for at most its cap, and a point's gap is multiplied by its `priority`.
+    """
+    n, chosen = len(points), np.empty(min(most, len(points)), np.intp)
+    padded = np.zeros((2 + len(caps), n + -n % WIDTH))
+    padded[0, :n], padded[2:, :n] = priority, points.T
+    found = _spread_out(padded[2:], caps, padded[0], int(priority.argmax()), chosen, padded[1])
+    return chosen[:found], padded[1, :n].astype(np.intp)
+
+
+def choose_centres(
+    points: Array, luck: Array, information: Array, metric: Metric, kernel: Kernel, most: int
+) -> Array:
     """Return up to `most` of the points. `information` is each one's precision times the prior's variance.
 
     Candidates are spread out, more densely where there is more information. A pivoted Cholesky factorisation
-    then keeps those that the others do not already explain.
+    then keeps those that the others do not already explain. `luck` is near 1, and breaks the ties of a grid.
     """
     caps = np.where(np.arange(points.shape[1]) < metric.n_numeric, np.inf, metric.inverse**2)
-    priority = (information + information.mean() + 1e-9) ** 0.4 * (
-        1 + 1e-3 * lottery(points)
-    )  # no ties on a grid
+    priority = (information + information.mean() + 1e-9) ** 0.4 * luck
     stretch = metric.inverse * (1 + 1e-4 * np.sqrt(np.arange(len(caps))))
-    chosen = np.empty(min(most, len(points)), np.intp)
-    nearest = np.zeros(len(points), np.intp)
-    chosen = chosen[
-        : _farthest_first(np.ascontiguousarray((points * stretch).T), caps, priority, chosen, nearest)
-    ]
+    chosen, nearest = farthest_first(points * stretch, caps, priority, most)
     candidates = points[chosen]
-    root = np.sqrt(
-        (np.bincount(nearest, information, len(chosen)) + _LEAST_INFORMATION)
-        * (1 + 1e-3 * lottery(candidates))
-    )
-    matrix = weights(candidates, candidates, metric, kernel)[0] * root * root[:, None]
-    _, pivots, rank, _ = lapack.dpstrf(
-        matrix.T, tol=max(_UNRESOLVED, 1e-9 * root.max() ** 2), overwrite_a=True
-    )
+    root = np.sqrt((np.bincount(nearest, information, len(chosen)) + _LEAST_INFORMATION) * luck[chosen])
+    matrix = weights(candidates, candidates, metric, kernel)[0]
+    matrix *= root
+    matrix *= root[:, None]
+    tolerance = max(_UNRESOLVED, 1e-9 * root.max() ** 2)
+    _, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=tolerance, lower=True, overwrite_a=True)
     return candidates[pivots[: max(rank, 1)] - 1]

@@ -49,9 +49,8 @@ def derivatives(fit: Fit, cluster: Array) -> Derivatives:
         pushes[:, block, slot.amplitude] = 2 * b[:, block]
         root, correlations = term.whitener, term.correlations[0]
         at_centres, kernel_weights = root.T @ surplus[block, block] @ root, b[:, block] @ root
-        for at, slope in enumerate(term.correlation_slopes(), slot.scales.start):
-            gradient[at] = 0.5 * np.vdot(at_centres, slope)
-            pushes[:, block, at] = kernel_weights @ slope @ root.T
+        gradient[slot.scales] = 0.5 * term.slope_sums(np.ones((len(root), 1)), at_centres).sum(axis=(1, 2))
+        pushes[:, block, slot.scales] = root @ term.slope_sums(kernel_weights.T).transpose(1, 2, 0)
         if term.relief is not None:  # each of its weights scales the correlations' rows and columns
             shapes = term.relief.evaluate(term.centres, Placement()).T
             last = slice(-fit.form.n_relief, None)

@@ -10,7 +10,7 @@ from probsurf.checks import Array
 from probsurf.kernels import Kernel
 from probsurf.metric import Metric
 from probsurf.sums import KernelSums, Placement
-from probsurf.sums.dense import weights
+from probsurf.sums.dense import slope_sums, weights
 
 _INTERCEPT = 1.5  # the prior's standard deviation about the overall log odds
 _TREND_RANGE = 0.75  # from the middle of the box; a trend is not continued beyond
@@ -65,18 +65,9 @@ class Term:
         sums = KernelSums(placement.sources(self.centres, columns), self.kernel, algorithm)
         return sums(points[:, self.axes], self.metric)[0]
 
-    def correlation_slopes(self) -> list[Array]:
-        """Return the derivative of the centres' correlations in each log length scale."""
-        shares = []
-        for j, (axis, inverse) in enumerate(zip(self.centres.T, self.metric.inverse, strict=True)):
-            steps = (
-                np.subtract.outer(axis, axis) if j < self.metric.n_numeric else np.not_equal.outer(axis, axis)
-            )
-            shares.append(np.square(steps * inverse) * self.correlations[1])
-        return [
-            sum(shares[start + 1 : end], shares[start])
-            for start, end in zip(self.metric.starts, self.metric.ends, strict=True)
-        ]
+    def slope_sums(self, columns: Array, factors: Array | float = 1.0) -> Array:
+        """Return (`factors` ∘ dK) · `columns`, for dK the centres' correlations' derivative in each log length scale."""
+        return slope_sums(factors * self.correlations[1], self.centres, self.centres, columns, self.metric)
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,9 @@ class Fitter:
         for k, (slot, limit) in enumerate(zip(form.slots, most, strict=True)):
             term, points = form.term(vector, k, np.empty(0)), self.cells.points
             felt = information * term.deviation(points, self.placement) ** 2
-            centres.append(choose_centres(points[:, slot.axes], felt, term.metric, term.kernel, limit))
+            centres.append(
+                choose_centres(points[:, slot.axes], self.cells.luck, felt, term.metric, term.kernel, limit)
+            )
         return form.expansion(vector, centres)
 
     def fit(self, form: Form, vector: Array, expansion: Expansion, sites: Sites) -> Fit:

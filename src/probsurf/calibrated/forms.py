@@ -58,15 +58,18 @@ class Form:
 
     @classmethod
     def all(
-        cls, space: Space, kernel: Kernel | None, points: Array, scales: Array, most_centres: int
+        cls, space: Space, kernel: Kernel | None, cells: Cells, scales: Array, most_centres: int
     ) -> list["Form"]:
         """Return the forms to compare. Unless a kernel is given, the uneven form has the rougher one."""
         uneven = cls("uneven", kernel or Kernel(MATERN52), space, most_centres)
-        if (d := points.shape[1]) <= 3:  # beyond that, data are too sparse to show where a surface is rough
+        if (
+            d := cells.points.shape[1]
+        ) <= 3:  # beyond that, data are too sparse to show where a surface is rough
             # The relief must change more slowly than the surface, whose first guess has the length `scales`.
             metric = space.metric.scaled(np.maximum(_RELIEF_SCALE * np.sqrt(d), 2 * scales))
+            faint = np.full(len(cells.points), 0.2)
             centres = choose_centres(
-                points, np.full(len(points), 0.2), metric, Kernel(GAUSSIAN), _MOST_RELIEF_CENTRES
+                cells.points, cells.luck, faint, metric, Kernel(GAUSSIAN), _MOST_RELIEF_CENTRES
             )
             uneven = replace(uneven, relief_scales=metric.scales, relief_centres=centres)
         return [

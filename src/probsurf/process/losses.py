@@ -63,8 +63,8 @@ def _sample_size(process: Process) -> int:
 class Criterion:
     """One loss of one process, as a function of its metric."""
 
-    def __init__(self, process: Process, loss: str) -> None:
-        scored = sample(process.data, _sample_size(process), by_trials=loss == "deviance")
+    def __init__(self, process: Process, loss: str, most_scored: int | None = None) -> None:
+        scored = sample(process.data, most_scored or _sample_size(process), by_trials=loss == "deviance")
         self.locations, self.is_large = scored.locations, len(process.data) > EXACT_LOCATIONS
         self.prior_is_fitted = isinstance(process.prior, Empirical)
         trials = self.locations.trials
