@@ -47,9 +47,7 @@ def _prepare(
         if scales is None
         else unit.scaled(scales)
     )
-    sides = None
-    if len(data) > MOST_CELLS and len(unit.inverse) <= 3 and not unit.n_categories:
-        sides = cell_sides(data, np.minimum(1 / metric.inverse, 8 * metric.scales.min()))
+    sides = cell_sides(data, metric)
     cells = Cells.of(few) if sides is None else pool(data, sides)
     alpha = pilot.alpha(cells.points, cells.points, metric)[0]
     offset = overall_log_odds(data.totals)

@@ -12,8 +12,11 @@ from probsurf.locations.curve import group_equal_rows
 from probsurf.locations.data import Data, Locations
 from probsurf.locations.reductions import boxes_of, totals_by_box
 from probsurf.locations.samples import lottery, sample
+from probsurf.metric import Metric
 
 MOST_CELLS = 3000
+_LEAST_CELLS = 700  # fewer would not show the dispersion
+_BOXES_PER_SCALE = 2.5
 
 
 @dataclass(frozen=True)
@@ -35,15 +38,30 @@ class Cells:
         return 1 + 1e-3 * lottery(self.points)
 
 
-def cell_sides(data: Data, proportions: Array) -> Array:
-    """Return the sides, in the given proportions, of boxes of which the data occupy about `MOST_CELLS`."""
+def _occupied(points: Array, sides: Array) -> int:
+    boxes = boxes_of(points, sides)
+    return len(group_equal_rows(boxes, extremes(boxes))[1])
+
+
+def cell_sides(data: Data, metric: Metric) -> Array | None:
+    """Return the sides of boxes to pool the data in, or None if they cannot be pooled or little would be saved.
+
+    Boxes are well under the length scales of `metric`, as far as a sensible number of them allows.
+    """
+    if len(data) <= 2 * _LEAST_CELLS or len(metric.inverse) > 3 or metric.n_categories:
+        return None
     points = sample(data, 8 * MOST_CELLS).locations.points
-    low, high = -14.0, 2.0
-    for _ in range(9):
-        boxes = boxes_of(points, proportions * np.exp(middle := (low + high) / 2))
-        too_many = len(group_equal_rows(boxes, extremes(boxes))[1]) > 0.95 * MOST_CELLS
-        low, high = (middle, high) if too_many else (low, middle)
-    return proportions * np.exp(high)
+    sides = np.minimum(1 / metric.inverse, 8 * metric.scales.min()) / _BOXES_PER_SCALE
+    wanted = np.clip(found := _occupied(points, sides), _LEAST_CELLS, 0.95 * MOST_CELLS)
+    if len(data) <= min(2 * wanted, MOST_CELLS):
+        return None
+    if found == wanted:
+        return sides
+    low, high = (0.0, 6.0) if found > wanted else (-12.0, 0.0)
+    while high - low > 0.05:
+        middle = (low + high) / 2
+        low, high = (middle, high) if _occupied(points, sides * np.exp(middle)) > wanted else (low, middle)
+    return sides * np.exp(high)
 
 
 def pool(data: Data, sides: Array) -> Cells:

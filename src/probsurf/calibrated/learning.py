@@ -20,7 +20,8 @@ from probsurf.runtime.threads import run_all
 _MOST_ROUNDS = 25
 _SETTLED = 0.1  # the gain in log evidence that is not worth another round,
 _SETTLED_EACH = 0.006  # and more for each degree of freedom that the fit has
-_HOPELESS = 10.0  # the gap in log evidence at which a form is dropped
+_HOPELESS = 8.0  # the gap in log evidence at which a form is dropped
+_CENTRES_EACH = 5  # for a degree of freedom; a faint term with a short length scale would take far more
 _LEAST_SHARE = 0.02
 # A local-constant fit needs a narrower kernel than a Gaussian process. The forms start at different multiples
 # of its length scale, because the evidence can have one peak for signal and one for noise.
@@ -52,12 +53,23 @@ class _Climb:
                 np.minimum(scales * _WIDENING[form.name], 4) / form.width
             )
             self._vector[form.slots[0].amplitude] = np.log(max(guess.mean.std(), 0.5))
-        self._most = [min(150 + len(fitter.cells.points) // 6, slot.most_centres) for slot in form.slots]
+        self._most = np.minimum(
+            [slot.most_centres for slot in form.slots], 150 + len(fitter.cells.points) // 6
+        )
         self._step, self._pace = np.zeros_like(self._vector), np.ones_like(self._vector)
         self._longest = np.ones_like(self._vector)
         if form.has_surface:  # a length scale that overshoots turns signal into noise, and is slow to return
             self._longest[form.slots[0].scales] = np.where(scales < 0.3, 0.4, 1)
         self.log_posterior, self.hope, self.unrest = -np.inf, np.inf, np.inf
+
+    def _make_room(self) -> bool:
+        """Set how many centres each term may have next, and say whether one was held back that now gets more."""
+        sizes = np.array([len(term.centres) for term in self.fit.expansion.terms], int)
+        useful = int(60 + _CENTRES_EACH * self.fit.n_fitted / len(self._fitter.offset))
+        limits = np.minimum([slot.most_centres for slot in self._form.slots], useful)
+        is_growing = ((sizes > 0.9 * self._most) & (self._most < limits)).any()
+        self._most = np.minimum(25 + 1.4 * sizes, limits).astype(int)
+        return bool(is_growing)
 
     def advance(self) -> None:
         """Take the planned step, move the sites towards the last fit, fit them, and plan the next step."""
@@ -66,14 +78,12 @@ class _Climb:
             self.guess = self.guess.towards(self.fit.guess)
         sites = fitter.sites(self.guess)
         self.fit = fitter.fit(
-            self._form, self._vector, fitter.expand(self._form, self._vector, sites, self._most), sites
+            self._form,
+            self._vector,
+            fitter.expand(self._form, self._vector, sites, self._most.tolist()),
+            sites,
         )
-        sizes = [len(term.centres) for term in self.fit.expansion.terms]
-        limits = zip(sizes, self._most, self._form.slots, strict=True)
-        is_growing = any(0.9 * most < size and most < slot.most_centres for size, most, slot in limits)
-        self._most = [
-            min(25 + int(1.4 * n), slot.most_centres) for n, slot in zip(sizes, self._form.slots, strict=True)
-        ]
+        is_growing = self._make_room()
 
         found, away = derivatives(self.fit, fitter.cells.cluster), self._vector - self._prior_mean
         gradient = found.gradient - self._prior_precision @ away
@@ -93,7 +103,9 @@ class _Climb:
         if step[DISPERSION] > 0.5 and not is_growing:  # from far below, Newton's steps are much too short
             leap = matching_dispersion(self.fit, fitter.cells.cluster) - self._vector[DISPERSION]
             self._step[DISPERSION] = max(self._step[DISPERSION], leap - 0.5)
-        self.hope = np.inf if is_growing else 2 * float(gradient @ np.linalg.solve(self.curvature, gradient))
+        # Newton's method expects to gain half of this. The additive form is cheap to keep, and slow to start.
+        promise = float(gradient @ np.linalg.solve(self.curvature, gradient))
+        self.hope = np.inf if is_growing else promise * (1 if self._form.has_surface else 2)
         negligible = _SETTLED + _SETTLED_EACH * self.fit.n_fitted
         self.unrest = np.inf if is_growing else abs(gradient @ self._step) / 2 / negligible
 
