@@ -23,6 +23,7 @@ _SETTLED_EACH = 0.006  # and more for each degree of freedom that the fit has
 _HOPELESS = 8.0  # the gap in log evidence at which a form is dropped
 _CENTRES_EACH = 5  # for a degree of freedom; a faint term with a short length scale would take far more
 _LEAST_SHARE = 0.02
+_PROBED_FROM, _PROBE_CENTRES = 500, 250
 # A local-constant fit needs a narrower kernel than a Gaussian process. The forms start at different multiples
 # of its length scale, because the evidence can have one peak for signal and one for noise.
 _WIDENING = {"uneven": 4.5, "even": 3.0}
@@ -43,7 +44,7 @@ class _Climb:
     fit: Fit
     curvature: Array
 
-    def __init__(self, fitter: Fitter, form: Form, scales: Array, guess: Guess) -> None:
+    def __init__(self, fitter: Fitter, form: Form, scales: Array, guess: Guess, most: int) -> None:
         self._fitter, self._form, self.guess = fitter, form, guess
         self._prior_mean, self._prior_precision = form.prior(fitter.cells)
         self._vector = self._prior_mean.copy()
@@ -53,10 +54,8 @@ class _Climb:
                 np.minimum(scales * _WIDENING[form.name], 4) / form.width
             )
             self._vector[form.slots[0].amplitude] = np.log(max(guess.mean.std(), 0.5))
-        self._most = np.minimum(
-            [slot.most_centres for slot in form.slots], 150 + len(fitter.cells.points) // 6
-        )
-        self._step, self._pace = np.zeros_like(self._vector), np.ones_like(self._vector)
+        self._most = np.minimum([slot.most_centres for slot in form.slots], most)
+        self.step, self._pace = np.zeros_like(self._vector), np.ones_like(self._vector)
         self._longest = np.ones_like(self._vector)
         if form.has_surface:  # a length scale that overshoots turns signal into noise, and is slow to return
             self._longest[form.slots[0].scales] = np.where(scales < 0.3, 0.4, 1)
@@ -73,7 +72,7 @@ class _Climb:
 
     def advance(self) -> None:
         """Take the planned step, move the sites towards the last fit, fit them, and plan the next step."""
-        fitter, self._vector = self._fitter, self._vector + self._step
+        fitter, self._vector = self._fitter, self._vector + self.step
         if hasattr(self, "fit"):
             self.guess = self.guess.towards(self.fit.guess)
         sites = fitter.sites(self.guess)
@@ -97,17 +96,17 @@ class _Climb:
         step = _bounded_step(self.curvature, gradient, self._longest)
         # The average information overstates the curvature far from the peak: keep going faster, turn back slower.
         self._pace = np.minimum(
-            self._pace * np.select([step * self._step > 0, step * self._step < 0], [1.3, 0.5], 1), 1.7
+            self._pace * np.select([step * self.step > 0, step * self.step < 0], [1.3, 0.5], 1), 1.7
         )
-        self._step = np.clip(step * self._pace, -self._longest, self._longest)
+        self.step = np.clip(step * self._pace, -self._longest, self._longest)
         if step[DISPERSION] > 0.5 and not is_growing:  # from far below, Newton's steps are much too short
             leap = matching_dispersion(self.fit, fitter.cells.cluster) - self._vector[DISPERSION]
-            self._step[DISPERSION] = max(self._step[DISPERSION], leap - 0.5)
+            self.step[DISPERSION] = max(self.step[DISPERSION], leap - 0.5)
         # Newton's method expects to gain half of this. The additive form is cheap to keep, and slow to start.
         promise = float(gradient @ np.linalg.solve(self.curvature, gradient))
         self.hope = np.inf if is_growing else promise * (1 if self._form.has_surface else 2)
         negligible = _SETTLED + _SETTLED_EACH * self.fit.n_fitted
-        self.unrest = np.inf if is_growing else abs(gradient @ self._step) / 2 / negligible
+        self.unrest = np.inf if is_growing else abs(gradient @ self.step) / 2 / negligible
 
 
 def _bounded_step(curvature: Array, gradient: Array, longest: Array) -> Array:
@@ -121,9 +120,25 @@ def _bounded_step(curvature: Array, gradient: Array, longest: Array) -> Array:
     return step
 
 
+def _probe(fitter: Fitter, form: Form, scales: Array, guess: Guess) -> tuple[Array, Guess]:
+    """Return twice the length scales, with their fit, unless that fit asks for shorter ones or for more noise.
+
+    The first rounds cost the most, and on a smooth surface they would only walk towards longer length scales.
+    """
+    climb = _Climb(fitter, form, 2 * scales, guess, _PROBE_CENTRES)
+    climb.advance()
+    shortest = climb.step[form.slots[0].scales][scales < 2 * scales.min()]
+    if shortest.mean() < -0.15 or climb.step[DISPERSION] > 0.5:
+        return scales, guess
+    return 2 * scales, guess.towards(climb.fit.guess)
+
+
 def learn(fitter: Fitter, forms: list[Form], scales: Array, guess: Guess) -> list[Learned]:
     """Return the forms that keep a share, largest first, from first guesses at the scales and the log odds."""
-    climbs = [_Climb(fitter, form, scales, guess) for form in forms]
+    if len(fitter.cells.points) >= _PROBED_FROM:
+        scales, guess = _probe(fitter, next(form for form in forms if form.name == "even"), scales, guess)
+    most = 150 + len(fitter.cells.points) // 6
+    climbs = [_Climb(fitter, form, scales, guess, most) for form in forms]
     with progress("Tuning") as advance:
         for done in range(_MOST_ROUNDS):
             run_all(methodcaller("advance"), climbs)
