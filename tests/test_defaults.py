@@ -7,7 +7,7 @@ import pytest
 from helpers import KERNELS, survey, waves
 from scipy.special import expit
 
-from probsurf import BetaKernelProcess
+from probsurf import BetaKernelProcess, CalibratedKernelProcess, PartitionOfUnityClassifier
 
 QUERIES = np.random.default_rng(9).random((300, 2))
 
@@ -165,3 +165,46 @@ def test_a_failed_fit_keeps_the_old_model(estimator):
     with pytest.raises(ValueError, match="more successes"):
         model.fit([[0], [1]], [3, 9], trials=5)
     np.testing.assert_array_equal(model.predict_proba(QUERIES), before)
+
+
+def test_a_dilution_series_is_not_flattened(smoother):
+    dose = np.array([0, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000])[:, None]
+    y = np.array([0, 0, 1, 3, 8, 20, 32, 37, 39, 40])
+    np.testing.assert_allclose(smoother().fit(dose, y, trials=40).posterior(dose).mean, y / 40, atol=0.15)
+
+
+def test_a_safe_suggestion_does_not_leap(estimator):
+    doses = np.arange(1.0, 21)[:, None]
+    model = estimator().fit(doses[:6], [0] * 6, trials=10)
+    picks = [model.suggest(doses, "maximum", n=3, safety=(0.3, 0.1), random_state=k) for k in range(5)]
+    assert doses[picks].max() <= 8
+    assert model.suggest([[100]], safety=(0.3, 1)).tolist() == [0]
+
+
+@pytest.mark.parametrize("argument", ["X", "y", "trials", "sample_weight"])
+def test_a_masked_value_is_missing(argument):
+    data = {"X": [[1.0], [2], [3]], "y": [0, 1, 3], "trials": [5, 5, 3], "sample_weight": [1, 1, 3]}
+    with pytest.raises(ValueError, match=f"{argument} has 3 in row 2.*masked"):
+        BetaKernelProcess().fit(**data | {argument: np.ma.masked_equal(data[argument], 3)})
+
+
+def test_counts_never_go_to_the_other_class():
+    with pytest.raises(ValueError, match="y counts the second class, 'well'"):
+        BetaKernelProcess(classes=["ill", "well"], pos_label="ill").fit([[0], [1]], [5, 5], trials=100)
+    with pytest.raises(ValueError, match="match only some"):
+        BetaKernelProcess(classes=["no", "yes"]).fit([[0]], pd.DataFrame({"yes": [5], "No": [95]}))
+
+
+def test_settings_changed_after_a_fit_are_not_mixed_into_it():
+    model = BetaKernelProcess().fit(*survey(30)).set_params(kernel="wendland", threshold=0.2)
+    assert model.summary().facts["kernel"] == "gaussian"
+    with pytest.raises(ValueError, match="kernel was 'gaussian'"):
+        model.partial_fit(*survey(3))
+    model.set_params(kernel="gaussian").partial_fit(*survey(3))
+
+
+def test_limits_are_refused_before_any_work():
+    with pytest.raises(ValueError, match="251 inputs"):
+        CalibratedKernelProcess().fit(*survey(20, 251))
+    with pytest.raises(ValueError, match="No row lies inside bounds"):
+        PartitionOfUnityClassifier(bounds=[[0, 1]]).fit([[10], [20]], [1, 2], trials=50)

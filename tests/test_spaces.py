@@ -1,10 +1,13 @@
 """The sphere, periodic inputs, planes, categories and times."""
 
+import datetime
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from helpers import dense_weights, real, survey
+from matplotlib.figure import Figure
 from sklearn.metrics.pairwise import haversine_distances
 
 from probsurf import (
@@ -13,6 +16,8 @@ from probsurf import (
     DirichletKernelProcess,
     Periodic,
     TwinBetaKernelProcess,
+    load,
+    plots,
 )
 
 SPACE = {("lon", "lat"): "sphere", "hour": Periodic(24), ("east", "north"): "plane"}
@@ -141,3 +146,36 @@ def test_categories_alone_and_by_position(smoother):
 def test_bad_spaces_are_named(space, message):
     with pytest.raises(ValueError, match=message):
         BetaKernelProcess(space=space).fit(*mixed(10))
+
+
+def test_a_region_across_the_date_line_is_one_piece(smoother):
+    x, y, trials = survey(150, truth=lambda x: 0.1 + 0.8 * x[:, 1])
+    places = np.column_stack([(350 + 20 * x[:, 0]) % 360 - 180, 10 * x[:, 1]])
+    model = smoother(space={(0, 1): "sphere"}).fit(places, y, trials)
+    np.testing.assert_allclose(model.bounds_[0], [170, 190], atol=0.5)
+    (curve,) = model.boundary(0).mean
+    assert np.ptp(curve[:, 0]) > 19
+    shown = plots.surface(model, ax=Figure().add_subplot())["data"].get_offsets()
+    np.testing.assert_allclose(np.sort(shown[:, 0]), np.sort(170 + 20 * x[:, 0]))
+
+
+@pytest.mark.parametrize("as_given", [np.array, lambda times: pd.Index(np.array(times)).tolist()])
+def test_dates_and_durations_as_settings(as_given):
+    days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=101)})
+    ten_days = as_given([np.timedelta64(10, "D")])
+    model = BetaKernelProcess(lengthscale=ten_days).fit(days, np.arange(101), trials=100)
+    assert model.lengthscale_ == Periodic(ten_days[0]).period == 864_000
+    window = as_given([np.datetime64("2020-02-01"), np.datetime64("2020-03-30")])
+    assert model.crossing(window=window).estimate == pytest.approx(days.day[50].timestamp(), abs=3600)
+
+
+def test_a_missing_date_is_named():
+    with pytest.raises(ValueError, match="row 1, column 'day'"):
+        BetaKernelProcess().fit(pd.DataFrame({"day": [datetime.date(2020, 1, 1), None, pd.NaT]}), [0, 1, 1])
+
+
+def test_binned_categories_can_be_saved(tmp_path):
+    X = pd.DataFrame({"age": pd.cut([1, 5, 12, 18], [0, 10, 20])})
+    (model := BetaKernelProcess().fit(X, [1, 2, 8, 9], trials=10)).save(tmp_path / "model")
+    np.testing.assert_array_equal(load(tmp_path / "model").predict_proba(X), model.predict_proba(X))
+    assert model.predict(X).tolist() == [0, 0, 1, 1]

@@ -39,6 +39,11 @@ def bulk_box(x: Array) -> Array:
     return extremes(x, outlier_fences(x)) if len(x) else np.zeros((x.shape[1], 2))
 
 
+def contains(box: Array, x: Array) -> Array:
+    """Say which rows of x lie in the box."""
+    return np.asarray(((x >= box[:, 0]) & (x <= box[:, 1])).all(axis=1))
+
+
 def enclosing(boxes: Sequence[Array]) -> Array:
     """Return the box around several."""
     return np.column_stack([np.min(boxes, axis=0)[:, 0], np.max(boxes, axis=0)[:, 1]])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from datetime import UTC, date, datetime, timedelta
 from numbers import Integral, Real
 from typing import Any
 
@@ -41,9 +42,39 @@ def require(good: Array, values: Array, argument: str, problem: str, columns: An
     raise RowError(argument, where[0] if where else 0, column, values[where], problem)
 
 
-def as_floats(values: Any, argument: str) -> Array:
-    """Return finite numbers as an array of floats."""
+def as_array(values: Any, argument: str) -> Array:
+    """Return a plain array. Converting a masked one would uncover what its mask hides, so that is refused."""
     array = np.asarray(values)
+    if np.ma.is_masked(values):
+        require(~np.ma.getmaskarray(values), array, argument, "it is masked, and " + NOT_FINITE)
+    return array
+
+
+def _as_numpy_time(value: Any) -> Any:
+    if isinstance(value, timedelta):
+        return np.timedelta64(value, "us")
+    if isinstance(value, datetime) and value.tzinfo:
+        value = value.astimezone(UTC).replace(tzinfo=None)
+    return np.datetime64("NaT" if value is None or value != value else value, "us")
+
+
+def with_numpy_times(array: Array) -> Array:
+    """Return an array in which Python's dates or durations, if that is what it holds, are NumPy's."""
+    first = (
+        next((value for value in array.flat if value is not None), None) if array.dtype == object else None
+    )
+    if not isinstance(first, date | timedelta):
+        return array
+    return np.array([_as_numpy_time(value) for value in array.flat]).reshape(array.shape)
+
+
+def as_floats(values: Any, argument: str) -> Array:
+    """Return finite numbers as an array of floats. Durations count in seconds, and times in those since 1970."""
+    array = with_numpy_times(as_array(values, argument))
+    if array.dtype.kind in "Mm":
+        require(~np.isnat(array), array, argument, NOT_FINITE)
+        origin = np.datetime64(0, "s") if array.dtype.kind == "M" else np.timedelta64(0, "s")
+        return np.asarray((array - origin) / np.timedelta64(1, "s"))
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, in {argument}.")
     try:

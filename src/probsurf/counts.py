@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 from sklearn.utils import column_or_1d
 
-from probsurf.checks import Array, as_floats, per_row, require, show
+from probsurf.checks import Array, as_array, as_floats, per_row, require, show
 from probsurf.labels import distinct, positions
 
 MAX_CLASSES = 1000
@@ -66,10 +66,10 @@ def count_table(successes: Any, trials: Any) -> Array:
 
 
 def _binomial_counts(successes: Any, trials: Any, argument: str) -> Array:
-    successes = _whole_counts(_flat(successes), argument)
+    successes = _whole_counts(_flat(successes, argument), argument)
     if successes.ndim != 1:
         raise ValueError(f"With trials, {argument} must be one column of successes, not {successes.shape}.")
-    trials = per_row(_whole_counts(_flat(trials), "trials"), "trials", len(successes))
+    trials = per_row(_whole_counts(_flat(trials, "trials"), "trials"), "trials", len(successes))
     require(successes <= trials, successes, argument, "there cannot be more successes than trials.")
     counts = np.empty((len(trials), 2))
     np.subtract(trials, successes, out=counts[:, 0])
@@ -77,8 +77,8 @@ def _binomial_counts(successes: Any, trials: Any, argument: str) -> Array:
     return counts
 
 
-def _flat(values: Any) -> Array:
-    array = np.asarray(values)
+def _flat(values: Any, argument: str) -> Array:
+    array = as_array(values, argument)
     return array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
 
 
@@ -86,7 +86,7 @@ def read_outcome(y: Any, trials: Any, sample_weight: Any, classes: Any, n_rows: 
     """Check and convert the outcome arguments of ``fit``. `classes` is None unless they are declared."""
     if y is None:
         raise ValueError(NO_OUTCOME)
-    values = np.asarray(y)
+    values = as_array(y, "y")
     if values.ndim not in (1, 2) or len(values) != n_rows:
         raise ValueError(
             f"y must have an entry for each of the {n_rows} rows of X, but has shape {values.shape}."
@@ -130,6 +130,10 @@ def _named(counts: Array, classes: Array | None, names: list[Any] | None) -> Out
         )
     if names is not None and set(names) == set(classes.tolist()):
         counts = counts[:, [names.index(label) for label in classes.tolist()]]
+    elif names is not None and any(isinstance(name, str) and name in classes.tolist() for name in names):
+        raise ValueError(
+            f"y has the columns {names}, which match only some of the classes {classes.tolist()}."
+        )
     return Outcome(counts, classes, True)
 
 
@@ -140,7 +144,10 @@ def _from_labels(labels: Array, classes: Array | None) -> Outcome:
     if classes is None:
         classes = infer_classes(labels, found)
     position = positions(labels, classes)
-    problem = f"it is not among the classes {classes.tolist()}. If y holds counts of successes, give trials."
+    problem = (
+        f"it is not among the classes {classes.tolist()}. If it is a label, list it in classes. "
+        "If y holds counts of successes, give trials."
+    )
     require(position >= 0, labels, "y", problem)
     return Outcome(np.eye(len(classes)).take(position, axis=0), classes, False)
 

@@ -137,6 +137,11 @@ def cross_validate(
     n_bins : int, default 10
     random_state : int, default 0
     """
+    if not isinstance(estimator, Estimator):
+        raise TypeError(
+            f"This takes one of probsurf's estimators, not a {type(estimator).__name__}. For a pipeline, use "
+            "scikit-learn's cross_val_score with count_scorer and LocationKFold."
+        )
     model = clone(estimator)
     model._begin(X, y, trials, sample_weight, model.classes)
     return check_model(model, **options)

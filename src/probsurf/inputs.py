@@ -1,14 +1,16 @@
 """Inputs. Arrays and data frames become a table of floats here, at the door."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 from sklearn.utils import check_array
 
-from probsurf.checks import NOT_FINITE, Array, RowError, as_floats, require
+from probsurf.checks import NOT_FINITE, Array, RowError, as_array, as_floats, require, with_numpy_times
 from probsurf.labels import distinct, positions
 
 UNSEEN = -1  # the code of a category that the data did not have
@@ -38,14 +40,17 @@ class Table:
     @classmethod
     def read(cls, X: Any, *, allow_empty: bool = False) -> "Table":
         """Split an array, a list of rows or a data frame into columns."""
+        if nw.dependencies.is_polars_lazyframe(X):
+            raise ValueError("X is a LazyFrame. Call its collect() first.")
         if not nw.dependencies.is_into_dataframe(X):
+            X = as_array(X, "X") if np.ma.isMaskedArray(X) else X
             if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fM"):
                 least = 0 if allow_empty else 1
                 X = np.array(X, dtype=object) if _has_text(X) else X
                 X = check_array(
                     X, dtype=None, ensure_all_finite=False, ensure_min_samples=least, input_name="X"
                 )
-            return cls(list(X.T))
+            return cls(list(map(with_numpy_times, X.T)))
         frame = nw.from_native(X, eager_only=True)
         if not frame.columns or not (len(frame) or allow_empty):
             raise ValueError(f"X is empty: its shape is {frame.shape}.")
@@ -70,10 +75,7 @@ def _has_text(X: Any) -> bool:
 def _to_array(series: nw.Series[Any]) -> Array:
     if isinstance(series.dtype, nw.Datetime) and series.dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    values = series.to_numpy()
-    if values.dtype == object and len(values) and hasattr(values[0], "toordinal"):
-        return values.astype("datetime64[us]")
-    return values
+    return with_numpy_times(series.to_numpy())
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class Inputs:
         categories = dict(self.categories)
         for j, name, column in table.named():
             if j in categories:
-                found = [_plain(label) for label in distinct(_as_labels(column), "X", name)]
+                found = [_plain(label) for label in distinct(_as_labels(column, name), "X", name)]
                 categories[j] = tuple(dict.fromkeys([*categories[j], *found]))
         return replace(self, categories=categories)
 
@@ -117,13 +119,17 @@ class Inputs:
         try:
             if j in self.categories:
                 return list(map(str, self.categories[j])).index(str(value))
-            return float(
-                self._encode_column(j, np.array([value], "datetime64[us]" if j in self.times else float))[0]
-            )
+            # NumPy would take 20260314 for a year.
+            if j not in self.times or re.match(r"\d{4}-\d\d", str(value)):
+                return float(
+                    as_floats(np.array(value, "datetime64[us]" if j in self.times else float), argument)
+                )
         except ValueError:
-            raise ValueError(
-                f"{argument} gives {self.names[j]!r} the value {value!r}, which it cannot have."
-            ) from None
+            pass
+        kind = "a date, such as 2026-03-14" if j in self.times else "a number"
+        if j in self.categories:
+            kind = f"one of {', '.join(map(repr, self.categories[j][:12]))}{', …' * (len(self.categories[j]) > 12)}"
+        raise ValueError(f"{argument} gives {self.names[j]!r} the value {value!r}, but it must be {kind}.")
 
     def _encode_column(self, j: int, column: Array) -> Array:
         if j in self.categories:
@@ -132,14 +138,8 @@ class Inputs:
             if found and known and isinstance(found[0], str) != isinstance(known[0], str):
                 raise RowError("X", 0, None, column[0], f"the model's categories are like {known[0]!r}.")
             return positions(column, known)
-        if column.dtype.kind in "Mm":
-            require(~np.isnat(column), column, "X", NOT_FINITE)
-            if column.dtype.kind == "M" and j not in self.times:
-                raise RowError(
-                    "X", 0, None, str(column[0]), "the model was fitted to numbers here, not times."
-                )
-            origin = np.datetime64(0, "s") if column.dtype.kind == "M" else np.timedelta64(0, "s")
-            return (column - origin) / np.timedelta64(1, "s")
+        if column.dtype.kind == "M" and j not in self.times:
+            raise RowError("X", 0, None, str(column[0]), "the model was fitted to numbers here, not times.")
         if column.dtype == object:
             for row, value in enumerate(column):
                 if isinstance(value, dict | list | set):
@@ -162,7 +162,10 @@ class Inputs:
         return np.asarray((x[:, list(self.categories)] == UNSEEN).any(axis=1))
 
 
-def _as_labels(column: Array) -> Array:
+def _as_labels(column: Array, name: Any = None) -> Array:
+    if column.dtype == object and len(column) and not isinstance(column[0], str | Real | np.generic):
+        distinct(column, "X", name)  # refuses a missing one
+        return column.astype(str)  # a model file can hold the text of objects such as pandas' intervals
     if column.dtype.kind != "M":
         return column
     require(~np.isnat(column), column, "X", NOT_FINITE)

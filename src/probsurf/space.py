@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from difflib import get_close_matches
 from functools import cached_property
 from numbers import Integral
@@ -34,6 +35,8 @@ class Periodic:
     period: float
 
     def __post_init__(self) -> None:
+        if isinstance(self.period, timedelta | np.timedelta64):
+            object.__setattr__(self, "period", float(as_floats(self.period, "period")))
         positive(self.period, "period")
 
 
@@ -114,6 +117,15 @@ def wrap(x: Array, parts: Sequence[Part], names: Sequence[str]) -> Array:
     return x
 
 
+def across_date_line(box: Array, x: Array, parts: Sequence[Part]) -> Array:
+    """Return the box of the locations `x`, with longitudes that run on past 180 if they straddle the date line."""
+    box = box.copy()
+    for j in (part.columns[0] for part in parts if part.kind == "sphere" and len(x)):
+        if np.ptp(x[:, j]) > 180 > np.ptp(eastward := x[:, j] % 360):
+            box[j] = eastward.min(), eastward.max()
+    return box
+
+
 @dataclass(frozen=True)
 class Space:
     """The embedding of encoded inputs.
@@ -157,6 +169,13 @@ class Space:
                 extent[part.columns[0]] = 0, part.period
         return extent
 
+    def unwrap(self, x: Array) -> Array:
+        """Return wrapped inputs with their longitudes as the box has them."""
+        x = x.copy()
+        for j in (part.columns[0] for part in self.parts if part.kind == "sphere"):
+            x[:, j] += 360 * (x[:, j] + 360 <= self.box[j, 1] + 1e-9)
+        return x
+
     def coordinates(self, kind: str) -> list[int]:
         """Return the first coordinate of each part of one kind."""
         return [int(j) for j, part in zip(self.metric.starts, self.parts, strict=True) if part.kind == kind]
@@ -186,9 +205,11 @@ class Space:
         """Turn an estimator's `lengthscale` argument into a scale for each part."""
         lengths = as_floats(lengthscale, "lengthscale")
         if lengths.shape not in ((), (1,), (len(self.box),)):
-            raise ValueError(f"lengthscale must be a number or {len(self.box)} numbers, not {lengthscale!r}.")
+            raise ValueError(
+                f"lengthscale must be a number or {len(self.box)} numbers, not {lengths.tolist()}."
+            )
         if not (lengths > 0).all():
-            raise ValueError(f"lengthscale must be positive, not {lengthscale!r}.")
+            raise ValueError(f"lengthscale must be positive, not {lengths.tolist()}.")
         lengths = np.broadcast_to(lengths, len(self.box))
         for part in self.parts:
             if len(set(lengths[list(part.columns)])) > 1:

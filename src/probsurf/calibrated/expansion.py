@@ -66,7 +66,7 @@ class Term:
         return sums(points[:, self.axes], self.metric)[0]
 
     def slope_sums(self, columns: Array, factors: Array | float = 1.0) -> Array:
-        """Return (`factors` ∘ dK) · `columns`, for dK the centres' correlations' derivative in each log length scale."""
+        """Return (`factors` ∘ dK) · `columns`, with dK the correlations' derivative in each log length scale."""
         return slope_sums(factors * self.correlations[1], self.centres, self.centres, columns, self.metric)
 
 

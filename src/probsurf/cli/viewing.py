@@ -67,7 +67,7 @@ def plot(
     """
     from matplotlib.figure import Figure
 
-    from probsurf import diagnostics, plots
+    from probsurf import plots
     from probsurf.runtime.atomic import replacing
 
     if output.suffix.lower() not in (".png", ".pdf", ".svg", ".jpg", ".jpeg"):
@@ -84,7 +84,7 @@ def plot(
         case "tuning":
             plots.tuning_curve(fitted, ax=figure.add_subplot())
         case "reliability":
-            plots.reliability(diagnostics.check_model(fitted), ax=figure.add_subplot())
+            plots.reliability(fitted, ax=figure.add_subplot())
     with replacing(output) as draft:
         figure.savefig(draft, format=output.suffix[1:].lower(), dpi=130, bbox_inches="tight")
 

@@ -22,7 +22,7 @@ from probsurf.inputs import Inputs, Table, is_lazy
 from probsurf.labels import distinct
 from probsurf.locations.curve import merge, morton_keys
 from probsurf.locations.samples import scramble
-from probsurf.space import Part, Space, learn_inputs, wrap
+from probsurf.space import Part, Space, across_date_line, learn_inputs, wrap
 
 _SAMPLE = 20_000  # distinct locations, from which the box and the stretches are judged
 _PARTITION_VALUES = 4_000_000
@@ -157,7 +157,9 @@ def ingest(
         lambda pair: (len(pair[0]), pair[1].sum(axis=0), extremes(pair[0], fences)), list(partitions)
     )
     sizes, totals, boxes = zip(*dask.compute(*facts), strict=True)
-    space = Space.around(parts, glance.x, enclosing(boxes) if bounds is None else bounds)
+    space = Space.around(
+        parts, glance.x, across_date_line(enclosing(boxes), glance.x, parts) if bounds is None else bounds
+    )
     filled = [partition for partition, size in zip(partitions, sizes, strict=True) if size]
     offsets = np.cumsum([0, *filter(None, sizes)]).tolist()
     return inputs, space, ClusterData(filled, offsets, np.sum(totals, axis=0), space), outcome

@@ -8,6 +8,16 @@ GOALS = ("maximum", "minimum", "level", "uncertainty")
 N_DRAWS = 400
 
 
+def within_one_step(values: Array, low: float, high: float) -> Array:
+    """Say which values are no leap from a tested range: within half of it, or the nearest beyond either end.
+
+    No model can vouch for a dose far past those tested, however few events there were.
+    """
+    below = min(low - (high - low) / 2, values[values < low].max(initial=-np.inf))
+    above = max(high + (high - low) / 2, values[values > high].min(initial=np.inf))
+    return (values >= below) & (values <= above)
+
+
 def thompson(draws: Array, allowed: Array) -> Array:
     """Return, for each draw in turn, its highest allowed candidate that is not yet chosen."""
     chosen, free = [], allowed.copy()

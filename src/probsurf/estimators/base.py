@@ -27,6 +27,8 @@ from probsurf.posterior import DrawBlock, Posterior, View
 from probsurf.runtime.threads import use_threads
 from probsurf.space import learn_inputs, read_parts, wrap
 
+_FREE_SETTINGS = ("threshold", "n_jobs", "algorithm", "device", "random_state")  # they do not change a fit
+
 
 class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     """A scikit-learn classifier that also has a posterior."""
@@ -125,6 +127,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         x = wrap(inputs.encode(table), parts, inputs.names)
         outcome = read_outcome(y, trials, sample_weight, classes, len(x))
         self._set_classes(outcome.classes)
+        self._check_successes(trials)
         space, data = locate(x, outcome.counts, parts, self._bounds())
         name = getattr(y, "name", None)
         self._set_training(Training(inputs, space, data, outcome.counted, table.backend, name and str(name)))
@@ -159,6 +162,15 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             )
         self.classes_ = classes
         self._positive = 1 if pos_label is None else classes.tolist().index(pos_label)
+
+    def _check_successes(self, trials: Any) -> None:
+        """Refuse successes where the named class that results describe is not the one that they count."""
+        labels = self.classes_.tolist()
+        if trials is not None and self._positive == 0 and labels != [0, 1]:
+            raise ValueError(
+                f"With trials, y counts the second class, {labels[1]!r}, but pos_label is {labels[0]!r}. "
+                "List the class that y counts last in classes."
+            )
 
     def _set_training(self, training: Training) -> None:
         self._training, self.bounds_ = training, training.space.box
@@ -271,6 +283,15 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         if any(map(callable, settings.values())):
             content["probe"] = self._probe()
         modelfile.write(path, content)
+
+    def _check_settings_kept(self) -> None:
+        """Refuse to build on a fit whose settings have since changed."""
+        for name, now in self.get_params(deep=False).items():
+            then = self._settings[name]
+            if name not in _FREE_SETTINGS and now is not then and repr(now) != repr(then):
+                raise ValueError(
+                    f"{name} was {then!r} in the fit, and is now {now!r}. Call fit, or set it back."
+                )
 
     def _probe(self) -> Array:
         """Return values that tell whether a user's function is still the one that was fitted."""

@@ -20,6 +20,7 @@ from probsurf.posterior.joint import ScoreField
 from probsurf.process.priors import empirical
 from probsurf.process.variation import correlation_within_places
 
+MAX_INPUTS = 250  # each adds hyperparameters and features, so the time grows as the cube
 _OUTGROWN = 0.1  # of an input's range
 
 
@@ -90,6 +91,11 @@ class CalibratedKernelProcess(KernelEstimator):
 
     def _fit(self) -> None:
         generator(self.random_state)
+        if self.n_features_in_ > MAX_INPUTS:
+            raise ValueError(
+                f"X has {self.n_features_in_:,} inputs, and the calibrated model's limit is {MAX_INPUTS}. "
+                "Use fewer, or the published process, which has no such limit."
+            )
         space, data, kernel = self._training.space, self._training.data, None
         if one_of(self.kernel, "kernel", ("auto", *NAMES)) != "auto":
             kernel = make_kernel(self.kernel, len(space.metric.inverse))
@@ -114,7 +120,7 @@ class CalibratedKernelProcess(KernelEstimator):
         self._keep(update(before._model, self._training.data, space, self._far_prior()), self._has_clusters())
 
     def _has_outgrown(self, before: Self) -> bool:
-        """Say whether the data now reach where the hyperparameters say nothing: well beyond the box, or new categories."""
+        """Say whether the data have gone well beyond the box, or gained a category."""
         box = before.bounds_
         beyond = np.abs(self.bounds_ - box).max(axis=1) > _OUTGROWN * np.diff(box)[:, 0]
         return bool(beyond.any()) or self._training.category_sizes != before._training.category_sizes

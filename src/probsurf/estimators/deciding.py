@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from probsurf.boxes import read_bounds
+from probsurf.boxes import enclosing, extremes, read_bounds
 from probsurf.checks import Array, generator, one_of, positive, probability, whole
 from probsurf.decisions import averages, suggestions
 from probsurf.decisions.boundaries import Boundary, decision_curves
@@ -172,7 +172,8 @@ class DecidingEstimator(Estimator):
         trials : float
             How many trials each suggested point will get.
         safety : (t, risk), optional
-            Allow only candidates where P(probability > t) is at most `risk`.
+            Allow only candidates where P(probability > t) is at most `risk`. Along each plain numeric input, they
+            must also be within half the tested range beyond it, or be the next value beyond it.
         label : optional
             The class meant, where there are more than two.
 
@@ -206,4 +207,9 @@ class DecidingEstimator(Estimator):
         if np.shape(safety) != (2,):
             raise ValueError(f"safety must be a pair (t, risk), not {safety!r}.")
         t, risk = (probability(value, "Each value of safety") for value in safety)
-        return self._posterior_at(x, self._view_of(label)).exceedance(t) <= risk
+        allowed = self._posterior_at(x, self._view_of(label)).exceedance(t) <= risk
+        if len(data := self._training.data):
+            tested = enclosing(data.map(lambda part: extremes(part.x)))
+            for j in (part.columns[0] for part in self._training.space.parts if part.kind == "line"):
+                allowed &= suggestions.within_one_step(x[:, j], *tested[j])
+        return allowed

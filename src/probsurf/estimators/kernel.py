@@ -61,6 +61,7 @@ class KernelEstimator(DecidingEstimator):
             X, y, trials, sample_weight, classes, table, parts, self._bounds()
         )
         self._set_classes(outcome.classes)
+        self._check_successes(trials)
         name = getattr(y, "name", None) if table.names else None
         self._set_training(Training(inputs, space, data, outcome.counted, table.backend, name and str(name)))
 
@@ -105,6 +106,8 @@ class KernelEstimator(DecidingEstimator):
                 raise ValueError(
                     f"classes is {classes!r}, but the model already has {self.classes_.tolist()}."
                 )
+            self._check_settings_kept()
+            self._check_successes(trials)
             before, old = copy(self), self._training
             if not isinstance(old.data, Locations):
                 raise ValueError("partial_fit needs the earlier rows in memory, but they were on a cluster.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from probsurf.boxes import read_bounds
+from probsurf.boxes import contains, read_bounds
 from probsurf.checks import Array, generator, one_of, positive, probability, whole
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.locations.data import Locations
@@ -176,6 +176,14 @@ class PartitionOfUnityClassifier(DecidingEstimator):
         one_of(self.sampler, "sampler", ("auto", "metropolis"))
         if self.kappa is not None and self.kappa != 0:
             positive(self.kappa, "kappa")
+        if (
+            self.bounds is not None
+            and not callable(self.basis)
+            and not contains(self.bounds_, self._data.x).any()
+        ):
+            raise ValueError(
+                f"No row lies inside bounds, {self.bounds_.tolist()}. They are in the units of X."
+            )
         n_chains = whole(self.n_chains, "n_chains", 1, 256)
         rng = generator(self.random_state)
         n_draws = None if self.n_draws is None else whole(self.n_draws, "n_draws")

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from probsurf.checks import Array, one_of, positive
+from probsurf.checks import Array, as_floats, one_of, positive
 from probsurf.estimators.kernel import KernelEstimator
 from probsurf.kernels import AnyKernel, Kernel, PairKernel, make_kernel
 from probsurf.locations.data import Locations
@@ -137,7 +137,7 @@ class PublishedProcess(KernelEstimator):
             if criterion.is_large:  # an estimate in any case, so not worth another pass
                 self._losses[self.loss] = loss
             lengthscale = space.lengthscale(tuned.scales)
-        lengthscale = 1.0 if lengthscale is None else lengthscale
+        lengthscale = as_floats(1.0 if lengthscale is None else lengthscale, "lengthscale")
         self._metric = space.metric.scaled(space.read_lengthscale(lengthscale))
         self.lengthscale_ = np.full(self.n_features_in_, lengthscale, dtype=float)
 
@@ -213,16 +213,17 @@ class PublishedProcess(KernelEstimator):
         return ProcessScores(self._process, self._metric)
 
     def _facts(self) -> dict[str, Any]:
+        used = {name: "your own" if callable(value) else value for name, value in self._settings.items()}
         facts: dict[str, Any] = {
-            "kernel": "your own" if callable(self.kernel) else self.kernel,
+            "kernel": used["kernel"],
             "length_scales": dict(zip(self._training.inputs.names, self.lengthscale_.tolist(), strict=True)),
-            "prior": "your own" if callable(self.prior) else self.prior,
+            "prior": used["prior"],
         }
         if isinstance(prior := self._process.prior, priors.Fixed):
             facts["prior_counts"] = dict(zip(map(str, self.classes_), prior.counts.tolist(), strict=True))
         if self._grids:
             facts["error_bound_of_the_grid"] = self.error_bound_
-        return facts | {"effective_sample_size": self.ess, f"leave-one-out_{self.loss}": self.loss_}
+        return facts | {"effective_sample_size": used["ess"], f"leave-one-out_{self.loss}": self.loss_}
 
     def _state(self) -> dict[str, Any]:
         if not (self._grids or isinstance(self._training.data, Locations)):

@@ -76,7 +76,7 @@ class Slice:
             raise ValueError(
                 f"The grid would have {math.prod(sizes):,} cells, and the limit is {MAX_CELLS:,}."
             )
-        fixed = np.median(x, axis=0) if len(x) else model.bounds_.mean(axis=1)
+        fixed = np.median(model._training.space.unwrap(x), axis=0) if len(x) else model.bounds_.mean(axis=1)
         for j in inputs.categories:
             fixed[j] = np.bincount(x[:, j].astype(int), minlength=1).argmax()
         for j, value in held_values(model, at).items():

@@ -11,6 +11,12 @@ from probsurf.checks import Array, RowError, show
 from probsurf.inputs import Inputs, Table
 from probsurf.io.sources import Source
 
+_FLAGS = {
+    "sample_weight": "--weights",
+    "give trials": "use --successes and --trials",
+    "in classes": "in --classes",
+}
+
 
 @dataclass(frozen=True)
 class Column:
@@ -73,7 +79,7 @@ class Rows:
                 name = names[name]
             if name not in self.positions:
                 raise
-            problem = error.problem.replace("sample_weight", "--weights").replace(
-                "give trials", "use --successes and --trials"
-            )
+            problem = error.problem
+            for argument, flag in _FLAGS.items():
+                problem = problem.replace(argument, flag)
             raise self.error(int(np.flatnonzero(self.kept)[error.row]), name, error.value, problem) from None

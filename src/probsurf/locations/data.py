@@ -11,7 +11,7 @@ from probsurf.boxes import bulk_box, extremes
 from probsurf.checks import Array
 from probsurf.counts import row_totals
 from probsurf.locations.curve import merge
-from probsurf.space import Part, Space
+from probsurf.space import Part, Space, across_date_line
 
 T = TypeVar("T")
 NEXT_TO_NO_DATA = 0.1  # a point is extrapolated where the weights of all the locations sum to less
@@ -83,5 +83,5 @@ def locate(x: Array, counts: Array, parts: tuple[Part, ...], bounds: Array | Non
     box = bulk_box(x)
     if not np.array_equal(box, full):  # an outlier had squeezed the rest into a corner of the curve
         x, counts = merge(x, counts, box)
-    space = Space.around(parts, x, box if bounds is None else bounds)
+    space = Space.around(parts, x, across_date_line(box, x, parts) if bounds is None else bounds)
     return space, Locations(x, space.embed(x), counts)

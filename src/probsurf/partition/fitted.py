@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import qmc
 
+from probsurf.boxes import contains
 from probsurf.checks import Array
 from probsurf.locations.data import NEXT_TO_NO_DATA, Locations
 from probsurf.partition.bases import Basis, TensorBasis
@@ -58,7 +59,7 @@ class Fitted:
         )
         extrapolated = sums[:, -1] < NEXT_TO_NO_DATA
         if isinstance(self.basis, TensorBasis):
-            extrapolated |= ((x < self.space.box[:, 0]) | (x > self.space.box[:, 1])).any(axis=1)
+            extrapolated |= ~contains(self.space.box, x)
         mean = view.select(sums[:, :-1])
 
         @cache

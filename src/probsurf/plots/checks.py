@@ -6,12 +6,17 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from probsurf.diagnostics import Check
+from probsurf.diagnostics import Check, check_model
+from probsurf.estimators.base import Estimator
 from probsurf.plots.common import Artists, axes_or_new, colours, text
 
 
-def reliability(checks: Check | Mapping[str, Check], *, ax: Axes | None = None) -> Artists:
-    """Draw observed against predicted proportions on held-out data, from `probsurf.diagnostics`."""
+def reliability(checks: Estimator | Check | Mapping[str, Check], *, ax: Axes | None = None) -> Artists:
+    """Draw observed against predicted proportions on held-out data.
+
+    `checks` come from `probsurf.diagnostics`. A fitted model is cross-validated first.
+    """
+    checks = check_model(checks) if isinstance(checks, Estimator) else checks
     named = {"model": checks} if isinstance(checks, Check) else checks
     ax = axes_or_new(ax)
     lines = [

@@ -1,5 +1,6 @@
 """What the figures share: colours, labels, and slices through a model's inputs."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,8 @@ def subject(model: DecidingEstimator, view: View) -> str:
 
 def shown_data(model: DecidingEstimator) -> Locations:
     """Return the training locations, or a fair sample of them if there are too many to draw."""
-    return sample(model._training.data, _MOST_SHOWN).locations
+    some = sample(model._training.data, _MOST_SHOWN).locations
+    return replace(some, x=model._training.space.unwrap(some.x))
 
 
 def marker_sizes(trials: Array) -> Array:

@@ -72,12 +72,18 @@ class Criterion:
         self._weights, self._loss = weights / weights.sum(), LOSSES[loss]
         self._observed = np.ascontiguousarray(self.locations.counts.T / trials)
         self._saturated = float(self._loss(self._observed, self._observed)[0] @ self._weights)
+        self._trials = trials.sum() if loss == "deviance" else 0  # times the deviance, a log likelihood
         self._few = NEXT_TO_NO_DATA * np.median(trials)
         self._left_out = LeaveOneOut(process, scored)
 
     def noise(self, score: Score) -> float:
         """Return about what one useless parameter would gain: twice a location's share of the misfit."""
         return 2 * max(score.loss - self._saturated, 0) / len(self.locations)
+
+    def is_far_better(self, score: Score, other: Score) -> bool:
+        """Say whether a loss is lower by more than chance: between locations, or else between trials."""
+        gain = other.loss - score.loss
+        return score.gain_over(other) > 3 or (self._trials * gain > 10 and gain > 2 * self.noise(score))
 
     def loss(self, metric: Metric, factor: float) -> float:
         """Return the loss with the length scales multiplied by `factor`: to rounding, unless it is sampled."""

@@ -96,7 +96,9 @@ class _Search:
         # a flat surface, so there a dip must win clearly.
         rival = next((dip for dip in dips if scores[dip].supported > _WELL_SUPPORTED), 0)
         clear = [
-            d for d in dips if scores[d].supported > _WELL_SUPPORTED or scores[d].gain_over(scores[rival]) > 3
+            d
+            for d in dips
+            if scores[d].supported > _WELL_SUPPORTED or self.criterion.is_far_better(scores[d], scores[rival])
         ]
         return list(map(int, clear)) or [0]
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from probsurf.boxes import contains
 from probsurf.checks import Array
 from probsurf.kernels import GAUSSIAN, AnyKernel, Kernel
 from probsurf.metric import Metric
@@ -99,8 +100,7 @@ class KernelSums:
         allowed = 0.9 * tolerance.grid * (sums[0, : self.n_counts].sum(axis=0) + self.floor)
         failed = ~(bound <= allowed)
         if own is not None and self.sources.outline.n_strays:
-            region = self.sources.outline.region
-            failed |= ((request.queries < region[:, 0]) | (request.queries > region[:, 1])).any(axis=1)
+            failed |= ~contains(self.sources.outline.region, request.queries)
         np.maximum(sums[0], 0, out=sums[0])
         # A finer grid may settle the queries that failed, but not those off the lattice.
         for redo, finer in (failed & ~np.isnan(bound), 2 * refinement), (np.isnan(bound), np.inf):
