@@ -312,3 +312,23 @@ def test_help_has_examples_and_loads_nothing_heavy():
     out = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert out.endswith("[]\n")
     assert all(out.count(f"probsurf {command}") >= 2 for command in commands)
+
+
+def test_slips_that_would_mislead_are_refused(run):
+    assert "fit writes a model" in run(f"{FIT} -o other.csv", fails=True)
+    Path("answers.csv").write_text("x,seen\n1,yes\n2,no\n3,Y\n4,?\n")
+    assert "looks like yes and no" in run("fit answers.csv --inputs x --label seen -o m", fails=True)
+    run(f"{FIT} --sphere lon,lat -o m")
+    assert "is projected" in run("predict m --grid 5 --crs 32633 -o map.tif", fails=True)
+
+
+def test_a_rasters_numbers_find_their_categories(run):
+    Path("cover.csv").write_text("cover,y,n\n01,10,100\n02,50,100\n03,90,100\n")
+    run("fit cover.csv --inputs cover --category cover --successes y --trials n -o m")
+    write_raster("cover.tif", np.array([[1.0, 2, 3]]))
+    run("predict m --raster cover=cover.tif -o map.tif")
+    with rasterio.open("map.tif") as raster:
+        np.testing.assert_allclose(raster.read(1)[0], [0.1, 0.5, 0.9], atol=0.03)
+    run("fit data.csv --inputs zone,lon --successes sick --trials seen -o m")
+    assert "are like 'east'" in run("predict m --raster zone=cover.tif --at lon=11 -o map.tif", fails=True)
+    assert run("predict m --grid 2 --at zone=NORTH") == run("predict m --grid 2 --at zone=north")

@@ -188,3 +188,55 @@ def test_times_of_day_are_hours_and_text_is_categories(read):
     np.testing.assert_allclose(rows.values["at"], [6.5, 13.25, 23.01])
     assert rows.values["site"].tolist() == ["Évora", "Évora", "NA"]
     assert "taken as one" in rows.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (
+            "a,1,20 b,2,20 Subtotal,3,40 c,5,20 d,6,20 Subtotal,11,40 Total,14,80",
+            "line 4: this row is a total",
+        ),
+        ("a,1,20 b,2,20 Total,3,40 Source:", "line 4: this row is a total"),
+        ("Total,3,40 a,1,20 b,2,20", "line 2: this row is a total"),
+        ("1,1,20 2,2,20 x,y,n,note 3,5,20,a", "line 4"),
+        ('1,",20 2,2,20 3,",20 4,3,20', "line 2: a lone quotation mark"),
+        ("850,1,20 1.200,1,20 12.500,1,20", r"line 3.*'1.200'.*--decimal"),
+        ("14/03/65,1,20 14/03/99,1,20", "line 2.*century"),
+        ("24-03-14,1,20 24-04-01,1,20 24-05-30,1,20", "line 2.*year could come first"),
+        ("AA,1,20 Aa,9,20 aa,19,20", "--keep-case"),
+    ],
+)
+def test_rows_are_not_lost_doubled_or_misread(read, rows, message):
+    with pytest.raises(ValueError, match=message):
+        read(
+            "\n".join(["x,y,n", *rows.split()]), [Column("x", "any"), Column("n", "count")], drop_missing=True
+        )
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ("1 1.125 2", [1, 1.125, 2]),
+        ("850 1.5 1.200", [850, 1.5, 1.2]),
+        ("20231231 20240101", np.array(["2023-12-31", "2024-01-01"], "datetime64[us]")),
+        ("20231231 20245501", [20231231, 20245501]),
+        ("14-03-24 30-04-24", np.array(["2024-03-14", "2024-04-30"], "datetime64[us]")),
+        ("a Total b c", ["a", "Total", "b", "c"]),
+    ],
+)
+def test_what_only_resembles_a_fault_is_read(read, cells, expected):
+    content = "x,n\n" + "".join(f"{cell},{7**k}\n" for k, cell in enumerate(cells.split()))
+    np.testing.assert_array_equal(
+        read(content, [Column("x", "any"), Column("n", "count")]).values["x"], expected
+    )
+
+
+def test_case_can_keep_labels_apart(read):
+    for column, reading in (
+        (Column("x", "any"), {"keep_case": True}),
+        (Column("x", "label", ["AA", "Aa"]), {}),
+    ):
+        rows = read("x\nAA\nAa\n", [column], **reading)
+        assert rows.values["x"].tolist() == ["AA", "Aa"]
+        assert "taken as one" not in str(rows.notes)

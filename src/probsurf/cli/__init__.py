@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from probsurf import __version__
 from probsurf.cli import demo, fitting, predicting, viewing
@@ -43,7 +43,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
             command(*bound.args, **bound.kwargs)
     except CycloptsError as error:
-        say(f"Error: {error}")
+        hint = " Write a list as a,b with no space, and repeat a flag that takes one value."
+        say(f"Error: {error}{hint if isinstance(error, UnusedCliTokensError) else ''}")
         return 2
     except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -46,10 +46,17 @@ def open_model(model: Path, output: Path | None, *inputs: Path | None, **setting
     return load(model, **{name: value for name, value in settings.items() if value is not None})
 
 
-def by_input(model: Any, items: tuple[str, ...], flag: str) -> dict[str, str]:
-    """Return ``NAME=VALUE`` items, by the model's own spelling of each input."""
-    names = model._training.inputs.names
-    return {names[position(names, name, "The model")]: value for name, value in pairs(items, flag).items()}
+def held_at(model: Any, items: tuple[str, ...]) -> dict[str, str]:
+    """Return the items of ``--at``, with the model's own spelling of each input and category."""
+    from probsurf.io.labels import label_key
+
+    inputs, held = model._training.inputs, {}
+    for name, value in pairs(items, "--at").items():
+        j = position(inputs.names, name, "The model")
+        labels = list(map(str, inputs.categories.get(j, ())))
+        alike = [label for label in labels if label_key(label) == label_key(value)]
+        held[inputs.names[j]] = alike[0] if len(alike) == 1 else value
+    return held
 
 
 def find_label(text: str | None, labels: Sequence[Any], flag: str) -> Any:
@@ -58,7 +65,7 @@ def find_label(text: str | None, labels: Sequence[Any], flag: str) -> Any:
 
     if text is None:
         return None
-    for label in labels:
+    for label in sorted(labels, key=lambda label: label != text):
         if label_key(label) == label_key(text):
             return label
     raise ValueError(f"{flag} is {text!r}, but the classes are {list(labels)}.")

@@ -62,14 +62,18 @@ def fit(
     scheduler
         Fit on a Dask cluster: its address, or local. DATA is then a pattern of Parquet files.
     """
-    from probsurf.io.writing import check_output
+    from probsurf.io.writing import TABLE_SUFFIXES, check_output
 
+    check_output(output, [data])
+    if output.suffix.lower() in TABLE_SUFFIXES:
+        raise ValueError(
+            f"{output} is a table's name, but fit writes a model. Name it as in -o {output.stem}.model."
+        )
     if scheduler is not None:
         from probsurf.cli.cluster import fit_on_cluster
 
         fitted = fit_on_cluster(data, output, columns, model, scheduler, settings, reading)
     else:
-        check_output(output, [data])
         with _prepared(data, columns, [model], settings, reading) as (estimators, arguments):
             fitted = estimators[model].fit(*arguments)
     fitted._name_outcome(columns.successes or columns.label)

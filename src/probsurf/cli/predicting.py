@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
-from probsurf.cli.arguments import by_input, find_label, numbers, open_model, pairs, say
+from probsurf.cli.arguments import find_label, held_at, numbers, open_model, pairs, say
 from probsurf.cli.options import Input, OptionalOutput, ReadingOptions
 from probsurf.io.reading import Reading
 
@@ -81,13 +81,11 @@ def predict(
     elif points is not None:
         say(*io.predict_table(fitted, points, output, **wanted, **asdict(reading)))
     elif grid is not None:
-        io.predict_grid(fitted, grid, output, at=by_input(fitted, at, "--at"), crs=crs, **wanted)
+        io.predict_grid(fitted, grid, output, at=held_at(fitted, at), crs=crs, **wanted)
     elif output is None:
         raise ValueError("--raster needs an output, as in -o map.tif.")
     else:
-        io.predict_raster(
-            fitted, pairs(raster, "--raster"), output, at=by_input(fitted, at, "--at"), **wanted
-        )
+        io.predict_raster(fitted, pairs(raster, "--raster"), output, at=held_at(fitted, at), **wanted)
 
 
 def average(
@@ -202,6 +200,8 @@ def suggest(
     from probsurf.io.wanted import Wanted
     from probsurf.io.writing import TableWriter
 
+    if target is not None and goal != "level":
+        raise ValueError("--target goes with --goal level.")
     fitted = open_model(model, output, candidates)
     limit = None if safety is None else tuple(numbers(safety, "--safety"))
     meant = find_label(label, fitted.classes_.tolist(), "--label")

@@ -16,6 +16,13 @@ from probsurf.io.labels import BOOLEANS, label_key
 from probsurf.io.rows import Column, Rows
 
 
+def _has_stray_answers(keys: set[str]) -> bool:
+    """Say whether a yes and a no come with other spellings of them, or with marks such as "?"."""
+    answers = {word for pair in BOOLEANS for word in pair} | {"y", "n", "t", "f"}
+    strays = [keys - set(pair) for pair in (*BOOLEANS, ("n", "y")) if set(pair) < keys]
+    return any(all(each in answers or not any(map(str.isalnum, each)) for each in stray) for stray in strays)
+
+
 @dataclass(frozen=True)
 class Roles:
     """The columns' roles, checked."""
@@ -116,6 +123,11 @@ class Roles:
                 "--successes and --trials. If they are labels, list them in --classes."
             )
         if len(classes) > 2:
+            if o.label and not o.classes and _has_stray_answers(keys):
+                raise ValueError(
+                    f"The column {o.label!r} looks like yes and no, but has the labels {classes[:8]}. Spell the two "
+                    "answers alike and empty the other cells; or, if they are all classes, list them in --classes."
+                )
             if o.positive is not None:
                 raise ValueError(
                     f"--positive applies to two classes, but there are {len(classes)}: {classes[:8]}."

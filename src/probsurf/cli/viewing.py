@@ -4,7 +4,7 @@ from json import dumps, loads
 from pathlib import Path
 from typing import Any, Literal
 
-from probsurf.cli.arguments import by_input, find_label, open_model, split
+from probsurf.cli.arguments import find_label, held_at, open_model, split
 from probsurf.cli.options import Output, Showing
 from probsurf.io.header import position
 
@@ -37,7 +37,7 @@ def _view(model: Any, showing: Showing) -> dict[str, Any]:
         "level": showing.level,
         "label": find_label(showing.label, model.classes_.tolist(), "--label"),
         "inputs": [position(names, name, "The model") for name in split(showing.inputs)] or None,
-        "at": by_input(model, showing.at, "--at"),
+        "at": held_at(model, showing.at),
     }
 
 

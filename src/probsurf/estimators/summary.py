@@ -36,6 +36,8 @@ def describe(value: Any) -> str:
             return "yes" if value else "no"
         case int() | float() if abs(value) >= 1000 or value == np.floor(value):
             return f"{value:,.0f}"
+        case np.datetime64():
+            return str(np.datetime_as_string(value, "auto"))
         case float():
             return f"{value:.4g}"
     return str(value)

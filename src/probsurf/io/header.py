@@ -32,8 +32,8 @@ def position(header: Sequence[str], name: str, source: str) -> int:
     if not found:
         names = {key(cell): tidy(cell) for cell in header if tidy(cell)}
         closest = ", ".join(repr(names[each]) for each in get_close_matches(key(name), names, 5, cutoff=0))
-        raise ValueError(
-            f"{source} has no column {name!r}. "
-            + (f"The closest are {closest}." if names else "It is empty.")
-        )
+        advice = f"The closest are {closest}." if names else "It is empty."
+        if any(each.startswith(key(name) + ",") for each in names):
+            advice += " In a list, put a name that has a comma in double quotes."
+        raise ValueError(f"{source} has no column {name!r}. {advice}")
     return found[0]

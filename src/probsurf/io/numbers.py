@@ -65,6 +65,14 @@ def looks_numeric(cells: Sequence[str]) -> Array:
     return np.reshape([_readings(cell) for cell in cells], (-1, 2)).T
 
 
+def may_group_thousands(values: Array) -> bool:
+    """Say whether numbers look as 850, 1.200 and 12.500 do with a decimal point: hundreds, and small fractions."""
+    is_whole = values == np.floor(values)
+    if is_whole.all() or not 100 <= (largest := values[is_whole].max(initial=0)) < 1000:
+        return False
+    return bool(values[~is_whole].min() >= 1 and np.median(values[~is_whole]) < largest / 5)
+
+
 def numbers(
     cells: Array, readings: Array, decimal: str | None, marks: set[str], points_by_default: bool
 ) -> Array:
@@ -75,7 +83,10 @@ def numbers(
         # A lone mark before three digits may be a decimal mark, or may group thousands.
         unsure = (point != comma) & ~np.isnan(point + comma)
         has_point, own = np.abs(point) < np.abs(comma), marks_shown(readings)
-        among_whole = not own and (point == comma).any() and not points_by_default and "point" not in marks
+        in_doubt = (
+            may_group_thousands(point[~np.isnan(point)]) if points_by_default else (point == comma).any()
+        )
+        among_whole = in_doubt and not own and "point" not in marks
         settled = np.where(has_point, "comma" not in marks and not among_whole, len(marks) == 1)
         problem = (
             "the mark may be a decimal one, or may group thousands. Use --decimal point or --decimal comma."

@@ -1,5 +1,6 @@
 """GeoTIFF in and out, a window at a time."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,7 +11,9 @@ import numpy as np
 from probsurf.checks import Array, RowError, show
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.slicing import Slice, coordinates, held_values
+from probsurf.inputs import UNSEEN
 from probsurf.io.header import position
+from probsurf.io.numbers import looks_numeric
 from probsurf.io.wanted import Wanted
 from probsurf.io.writing import StrPath, check_output
 from probsurf.labels import positions
@@ -90,6 +93,34 @@ def _cell_indices(window: Any) -> tuple[Array, Array]:
     return rows + window.row_off, columns + window.col_off
 
 
+def _read_crs(crs: str | None, *, in_degrees: bool) -> Any:
+    if crs is None:
+        return _DEGREES if in_degrees else None
+    try:
+        system = _rasterio().CRS.from_user_input(f"EPSG:{crs}" if str(crs).isdigit() else crs)
+    except ValueError:
+        raise ValueError(f"crs must name a coordinate system, as EPSG:32633 does; not {crs!r}.") from None
+    if in_degrees and not system.is_geographic:
+        raise ValueError(
+            f"The grid is in degrees, but {crs} is projected. crs labels a grid, and does not move it."
+        )
+    return system
+
+
+def _category_codes(values: Array, labels: Sequence[Any], name: str) -> Array:
+    """Return a raster's numbers as codes of the categories that are spelled as those numbers."""
+    numbers = looks_numeric(list(map(str, labels)))[0]
+    if np.isnan(numbers).all():
+        raise ValueError(f"A raster holds numbers, but the categories of {name!r} are like {labels[0]!r}.")
+    codes = np.where(np.isnan(values), np.nan, positions(values, numbers))
+    if (codes == UNSEEN).any():
+        warnings.warn(
+            f"Some cells have a {name!r} that the model has not seen. They are marked extrapolated.",
+            stacklevel=1,
+        )
+    return codes
+
+
 def write_grid(grid: Slice, output: StrPath, wanted: Wanted, crs: str | None) -> None:
     """Write a grid over two inputs, north up, with its points at the cells' centres."""
     if len(grid.columns) != 2 or set(grid.columns) & set(grid.inputs.categories):
@@ -107,7 +138,7 @@ def write_grid(grid: Slice, output: StrPath, wanted: Wanted, crs: str | None) ->
         x[:, grid.columns] = np.column_stack([across[columns], down[rows]])
         return x
 
-    crs = crs or (_DEGREES if grid.columns == _sphere(grid.model) else None)
+    crs = _read_crs(crs, in_degrees=grid.columns == _sphere(grid.model))
     _write(
         grid.model,
         output,
@@ -191,11 +222,8 @@ def predict_raster(
             for j, raster in opened.items():
                 values = raster.read(1, window=window, masked=True).astype(float).filled(np.nan).ravel()
                 values = np.where(np.isfinite(values), values * raster.scales[0] + raster.offsets[0], np.nan)
-                x[:, j] = (
-                    np.where(np.isnan(values), np.nan, positions(values, inputs.categories[j]))
-                    if j in inputs.categories
-                    else values
-                )
+                labels = inputs.categories.get(j)
+                x[:, j] = _category_codes(values, labels, inputs.names[j]) if labels else values
             if centres:
                 rows, columns = _cell_indices(window)
                 east, north = _matrix(first)[:2] @ [columns + 0.5, rows + 0.5, np.ones(len(rows))]

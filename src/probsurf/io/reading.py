@@ -24,6 +24,8 @@ class Reading:
         Leave out rows with a missing value, and say how many.
     keep_na
         Take NA, N/A and the like as labels, not as missing.
+    keep_case
+        Keep apart labels that differ only in letter case, such as AA and Aa.
     """
 
     sheet: str | None = None
@@ -33,3 +35,4 @@ class Reading:
     last_row: Literal["total", "data"] | None = None
     drop_missing: bool = False
     keep_na: bool = False
+    keep_case: bool = False

@@ -73,7 +73,7 @@ def predict_table(
     trials : int or str, optional
         Adds the future counts in this many trials, or in as many as this column says.
     **reading
-        ``sheet``, ``encoding``, ``decimal``, ``dates``, ``last_row``, ``drop_missing`` and ``keep_na``.
+        ``sheet``, ``encoding``, ``decimal``, ``dates``, ``last_row``, ``drop_missing``, ``keep_na`` and ``keep_case``.
     """
     check_output(output, [points])
     wanted = Wanted(level, exceed)

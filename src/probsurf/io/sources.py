@@ -17,7 +17,7 @@ from probsurf.io.sql import Workspace, file_literal, identifier, literal
 from probsurf.runtime.extras import extra
 
 _DELIMITERS = ",;\t|"
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,19 @@ class Source:
         line = row + 1 if self.body is None else next(islice(self.records(), row, None))[0]
         return f"{self.name}, {self.unit} {line}"
 
+    def _holds_rows(self, cell: str) -> bool:
+        return cell[0] in (self.delimiter, "\n") and cell.count(self.delimiter) >= max(
+            len(self.header) - 1, 1
+        )
+
     def check_rows(self) -> None:
         """Raise an error for the first row that is too long, or is badly quoted."""
         for line, row in self.records():
+            if any(self._holds_rows(cell) for cell in row if "\n" in cell):
+                raise ValueError(
+                    f"{self.name}, {self.unit} {line}: a lone quotation mark, such as a ditto mark, makes one cell of "
+                    "the rows up to the next. Remove it."
+                )
             if "".join(row[len(self.header) :]).strip():
                 hint = ""
                 if self.delimiter == ",":
@@ -69,15 +79,19 @@ class Source:
 def open_source(path: Path, wanted: Sequence[str], reading: Reading, work: Workspace) -> Source:
     """Return the table in a file, or on standard input if the path is ``-``, that has the `wanted` columns."""
     suffix = path.suffix.lower()
-    if reading.sheet is not None and suffix not in _WORKBOOKS:
+    if reading.sheet is not None and suffix not in WORKBOOKS:
         raise ValueError(f"--sheet applies to workbooks, and {path} is not one.")
     if str(path) == "-":
         return _open_text(sys.stdin.buffer, "standard input", wanted, reading, work)
     with path.open("rb") as file:
-        if suffix in _WORKBOOKS:
+        if suffix in WORKBOOKS:
             return _open_workbook(path, wanted, reading, work)
         if suffix in (".parquet", ".pq"):
             return _open_parquet(path, work)
+        if file.peek(4)[:4] == b"PK\3\4":
+            raise ValueError(
+                f"{path} is a workbook or another archive, not text. A workbook's name ends in .xlsx."
+            )
         return _open_text(file, str(path), wanted, reading, work)
 
 
@@ -95,7 +109,7 @@ def _open_parquet(path: Path, work: Workspace) -> Source:
 
 
 def _open_text(file: Any, name: str, wanted: Sequence[str], reading: Reading, work: Workspace) -> Source:
-    body, quotes = work.folder / "body.csv", 0
+    body, quotes, is_suspect = work.folder / "body.csv", 0, False
     try:
         text = io.TextIOWrapper(file, reading.encoding)
         head = list(islice(text, MOST_TITLE_ROWS))
@@ -108,7 +122,9 @@ def _open_text(file: Any, name: str, wanted: Sequence[str], reading: Reading, wo
         with body.open("w", encoding="utf-8", newline="") as copy:
             chunk = "".join(head[end:])
             while chunk := chunk + text.read(1 << 20):
-                quotes += chunk.count('"') if '"' in chunk else 0
+                if '"' in chunk:
+                    quotes += chunk.count('"')
+                    is_suspect |= any(f'{delimiter}"{after}' in chunk for after in (delimiter, "\n"))
                 copy.write(chunk)
                 chunk = ""
     except UnicodeError as error:
@@ -119,13 +135,16 @@ def _open_text(file: Any, name: str, wanted: Sequence[str], reading: Reading, wo
     except LookupError:
         raise ValueError(f"--encoding {reading.encoding} is not a known encoding.") from None
     source = _text_source(name, header, body, delimiter, end, "line", quoted=quotes > 0)
-    if quotes % 2:  # DuckDB would drop, in silence, all that follows a quotation mark that is never closed
+    # DuckDB would drop, in silence, all that follows a quotation mark that is never closed.
+    if quotes % 2 or is_suspect:
         source.check_rows()
     return source
 
 
 def _rank(row: Sequence[str], line: int, wanted: Sequence[str]) -> tuple[int, ...]:
-    return *likeness(row, wanted), -line
+    """Return what orders the candidates for the header. The first row with all of several names wins."""
+    n_found, n_cells = likeness(row, wanted)
+    return (n_found, -line, n_cells) if n_found == len(wanted) > 1 else (n_found, n_cells, -line)
 
 
 def _rows_with_ends(lines: list[str], delimiter: str) -> Iterator[tuple[list[str], int]]:

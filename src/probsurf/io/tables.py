@@ -12,14 +12,15 @@ import numpy as np
 from probsurf.checks import Array, RowError, require
 from probsurf.io.header import key, position
 from probsurf.io.labels import label_key, labels
-from probsurf.io.numbers import both_readings, looks_numeric, marks_shown, numbers
+from probsurf.io.numbers import both_readings, looks_numeric, marks_shown, may_group_thousands, numbers
 from probsurf.io.reading import Reading
 from probsurf.io.rows import Column, Rows
 from probsurf.io.sources import open_source
 from probsurf.io.sql import Workspace
-from probsurf.io.times import looks_like_times, times
-from probsurf.io.totals import ends_in_sums, is_marked_as_total
+from probsurf.io.times import are_compact_dates, looks_like_times, times
+from probsurf.io.totals import ends_in_sums, is_marked_as_total, refuse_inner_totals
 
+_MISSING = ("na", "n/a", "#n/a", "nan", "null", "<na>", "nat")
 _HEAD = 500  # rows that are enough to tell a column's kind
 
 
@@ -74,22 +75,26 @@ class _Reader:
     def _decimal(self, name: str) -> str | None:
         return "point" if self.rows.positions[name] in self.source.typed else self.reading.decimal
 
-    def _is_plain(self, name: str, values: Array) -> bool:
+    def _is_plain(self, column: Column, values: Array) -> bool:
         """Say whether numbers that all cast without complaint also have no second reading."""
         if np.ma.is_masked(values) or not np.isfinite(values).all():
             return False
+        if column.kind == "any" and are_compact_dates(values[:_HEAD]):
+            return False
         if self.has_commas:
             return True
-        if self._decimal(name) is None:
-            return self.points_by_default or self.marks == {"point"}
-        return self._decimal(name) == "point"
+        if self._decimal(column.name) is None:
+            return self.marks == {"point"} or (self.points_by_default and not may_group_thousands(values))
+        return self._decimal(column.name) == "point"
 
     def read(self, columns: Sequence[Column]) -> None:
         """Read the columns, then settle the last row and the missing values."""
         rows = self.rows
         cast = self._fetch([c.name for c in columns if c.kind in ("any", "number", "count")], self._cast())
         rows.values = {
-            name: np.ma.getdata(values) for name, values in cast.items() if self._is_plain(name, values)
+            c.name: np.ma.getdata(cast[c.name])
+            for c in columns
+            if c.name in cast and self._is_plain(c, cast[c.name])
         }
         if self.has_commas:
             rows.rewritten = {
@@ -119,7 +124,9 @@ class _Reader:
                 may_be_labels = column.kind == "any" and error.problem.endswith("number.")
                 hint = " If the column holds categories, name it in --category." if may_be_labels else ""
                 raise rows.error(error.row, column.name, error.value, error.problem + hint) from None
-        if rows.kept[-1] and ends_in_sums([rows.values[c.name] for c in columns if c.kind == "count"]):
+        counts = [rows.values[c.name] for c in columns if c.kind == "count"]
+        refuse_inner_totals(self.source, counts)
+        if rows.kept[-1] and ends_in_sums(counts):
             self._settle_last_row("has the sums of the other rows")
         self._drop_missing(raw, text)
 
@@ -156,7 +163,7 @@ class _Reader:
             values = numbers(text, readings, self._decimal(column.name), self.marks, self.points_by_default)
             require(~np.isinf(values), text, "", "it is too large.")
             return values
-        found, merged = labels(text, column.known)
+        found, merged = labels(text, column.known, self.reading.keep_case)
         if merged:
             listed = "; ".join(" = ".join(map(repr, spellings)) for spellings in merged[:3])
             self.rows.notes.append(
@@ -192,6 +199,3 @@ class _Reader:
             raise ValueError(f"{self.source.name} has no complete row.")
         if not rows.kept.all():
             rows.values = {name: values[rows.kept] for name, values in rows.values.items()}
-
-
-_MISSING = ("na", "n/a", "#n/a", "nan", "null", "<na>", "nat")

@@ -10,6 +10,7 @@ import numpy as np
 
 from probsurf.checks import Array
 from probsurf.io.rows import Rows
+from probsurf.io.sources import WORKBOOKS
 from probsurf.io.sql import Workspace, file_literal, identifier, literal
 from probsurf.runtime.atomic import replacing
 
@@ -23,6 +24,7 @@ _FORMATS = {
     ".geojson": "geojson",
     ".json": "geojson",
 }
+TABLE_SUFFIXES = {*_FORMATS, *WORKBOOKS} - {".json"}
 # A spreadsheet would run a cell that starts with one of these as a formula, unless it is just a number.
 _FORMULA, _NUMBER = r"^\s*[-+=@]", r"[-+]?[\d.,]+([eE][-+]?\d+)?"
 

@@ -1,5 +1,6 @@
 """What the figures share: colours, labels, and slices through a model's inputs."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -73,14 +74,17 @@ def label_axes(grid: Slice, ax: Axes, *, caption: bool = True) -> None:
     for axis, j in zip((ax.xaxis, ax.yaxis), grid.columns, strict=False):
         axis.set_label_text(text(grid.inputs.names[j]))
         if j in grid.inputs.times:
-            axis.set_major_locator(locator := AutoDateLocator())
+            axis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=6))
             axis.set_major_formatter(ConciseDateFormatter(locator))
         elif labels := grid.inputs.categories.get(j):
             step = len(labels) // 12 + 1
             axis.set_ticks(range(0, len(labels), step), list(map(text, labels[::step])))
+    if caption and (held := held_text(grid, grid.columns, 3)):
+        ax.set_title(f"at {held}", loc="left", fontsize="small")
+
+
+def held_text(grid: Slice, free: Collection[int], most: int) -> str:
+    """Return the values at which a slice holds the inputs other than the `free` ones."""
     values = grid.inputs.decode(grid.fixed[None]).items()
-    held = [f"{name} = {describe(v[0])}" for j, (name, v) in enumerate(values) if j not in grid.columns]
-    if caption and held:
-        ax.set_title(
-            text("at " + ", ".join(held[:3]) + (", …" if len(held) > 3 else "")), loc="left", fontsize="small"
-        )
+    held = [f"{name} = {describe(v[0])}" for j, (name, v) in enumerate(values) if j not in free]
+    return text(", ".join(held[:most]) + (", …" if len(held) > most else ""))

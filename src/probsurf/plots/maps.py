@@ -25,6 +25,7 @@ from probsurf.plots.common import (
     subject,
     text,
 )
+from probsurf.posterior import Posterior
 
 _MASK = "#dddddd"
 
@@ -36,7 +37,7 @@ def map_slice(
     model._check_fitted()
     inputs = map_axes(model) if inputs is None else inputs
     if len(inputs) != 2:
-        raise ValueError(f"A map needs two inputs, not {inputs!r}. For one, use curve.")
+        raise ValueError(f"A map needs two inputs, not {len(inputs)}. For one, the overview draws a curve.")
     return Slice.through(model, inputs, at, whole(resolution, "resolution", 2, 5000))
 
 
@@ -125,6 +126,14 @@ def _class_legend(model: DecidingEstimator, ax: Axes) -> Any:
     )
 
 
+def _colour_range(posterior: Posterior) -> tuple[float, float]:
+    """Return the range of the means, widened to their uncertainty: a flat map must not show hot spots."""
+    shown = slice(None) if posterior.extrapolated.all() else ~posterior.extrapolated
+    mean, std = posterior.mean[shown], float(np.median(posterior.std[shown]))
+    margin = max(2 * std - np.ptp(mean) / 2, 0)
+    return max(mean.min() - margin, 0), min(mean.max() + margin, 1)
+
+
 def surface(
     model: DecidingEstimator,
     show: str = "mean",
@@ -149,18 +158,19 @@ def surface(
     view, ax = model._view_of(label), axes_or_new(ax)
     posterior, about = grid.posterior(view), f"P({subject(model, view)})"
     if t is not None:
-        values = posterior.exceedance(t)
-        name = f"chance that {about} > {t:g}"
-        palette = "cividis"
-        limits = {"vmin": 0, "vmax": 1}
+        values, name, palette = posterior.exceedance(t), f"chance that {about} > {t:g}", "cividis"
+        limits: tuple[float | None, float | None] = (0, 1)
     elif show == "width":
-        values = np.diff(posterior.interval(level), axis=0)[0]
-        name = f"width of the {100 * level:g}% interval"
-        palette = "magma"
-        limits = {"vmin": 0}
+        values, name = (
+            np.diff(posterior.interval(level), axis=0)[0],
+            f"width of the {100 * level:g}% interval",
+        )
+        palette, limits = "magma", (0, None)
     else:
-        values, name, palette, limits = posterior.mean, about, "viridis", {}
-    image = _image(grid, values, posterior.extrapolated, ax, colormaps[palette], **limits)
+        values, name, palette, limits = posterior.mean, about, "viridis", _colour_range(posterior)
+    image = _image(
+        grid, values, posterior.extrapolated, ax, colormaps[palette], vmin=limits[0], vmax=limits[1]
+    )
     artists = {
         "image": image,
         "colorbar": ax.figure.colorbar(image, ax.inset_axes((1.03, 0, 0.035, 1)), label=text(name)),

@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from probsurf.estimators.deciding import DecidingEstimator
-from probsurf.estimators.slicing import coordinates
+from probsurf.estimators.slicing import Slice, coordinates
+from probsurf.plots.common import held_text
 from probsurf.plots.curves import curve, panels, slices
 from probsurf.plots.maps import class_regions, height_over_width, map_slice, surface
 
@@ -41,6 +42,8 @@ def overview(
             ax.axhline(t, color="grey", linestyle="--", linewidth=1)
     elif inputs is None and not has_coordinates and (d > 2 or model._training.inputs.categories):
         slices(model, at=where.get("at"), level=level, label=label, ax=panels(figure, d, 3.3, 2.8, 4))
+        held = held_text(Slice.through(model, [], where.get("at"), 2), (), 6)
+        figure.supxlabel(f"The inputs that a panel does not show are at {held}", fontsize="small", wrap=True)
     elif label is None and len(model.classes_) > 2:
         commonest = model.classes_[np.argsort(-model._training.data.totals)[:_MOST_CLASS_MAPS]].tolist()
         first, *others = _map_panels(figure, 1 + len(commonest), model, inputs)
