@@ -6,6 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 from scipy import special, stats
+from scipy.special import expit
 
 from probsurf.posterior import Predictive
 from probsurf.posterior.beta_quantile import logit_quantiles
@@ -85,3 +86,10 @@ def test_a_billion_trials_reach_both_limits(level):
 def test_impossible_counts_have_no_probability():
     counts = Predictive(np.array([5.0]), np.array([2.0]), np.array([3.0]))
     assert np.isneginf(counts.logpmf([[-1], [6], [2.5]])).all()
+
+
+def test_many_rough_quantiles_at_small_shapes_are_within_a_hundredth_of_a_deviation():
+    a, b = (each.ravel() for each in np.meshgrid(*[np.r_[np.geomspace(0.01, 8, 25), 1e3, 1e9]] * 2))
+    z = np.linspace(-4.5, 4.5, 203)
+    rough, exact = (expit(logit_quantiles(a, b, z, rough=rough)) for rough in (True, False))
+    assert (np.abs(rough - exact).max(axis=1) < 0.01 * np.sqrt(a * b / (a + b + 1)) / (a + b)).all()

@@ -45,14 +45,15 @@ def test_sums_and_slopes_leave_one_out(algorithm, d, kernel):
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("d", [1, 2])
 @pytest.mark.parametrize("tolerance", [COARSE, FINE])
-def test_the_envelope_bounds_one_sources_error(kernel, d, tolerance):
+@pytest.mark.parametrize("margin", [0, 0.125])
+def test_the_envelope_bounds_one_sources_error(kernel, d, tolerance, margin):
     rng, built, metric = np.random.default_rng(0), make_kernel(kernel, d), metric_of([0.25] * d)
     region = np.array([[0, 1.0]] * d)
     for _ in range(8):
         density = grid.nodes_per_scale(built, d, tolerance.grid) * metric.inverse * rng.uniform(1, 1.5, d)
         source = rng.uniform(0.4, 0.6, (1, d))
         queries = np.clip(source + rng.normal(size=(5000, d)) * 10 ** rng.uniform(-3, 0, (5000, 1)), 0, 1)
-        plan = grid.Plan.make(region, metric, density, built.reach(1e-14), margin=0)
+        plan = grid.Plan.make(region, metric, built, density, built.reach(1e-14), margin=margin)
         masses = Lattice.spread(source, np.ones((1, 1)), region, density)
         values, bound = grid.convolve(masses, plan, metric, built, 1, False).gather(queries)
         error = np.abs(values - dense_weights(queries, source, kernel, 0.25)[:, 0])

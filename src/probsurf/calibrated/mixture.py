@@ -123,7 +123,8 @@ class Calibrated:
                 variance = unresolved + [squared_norms(loadings, features) for loadings in member.loadings]
                 near += (weights @ features) * np.sqrt(member.share * (1 - remote) / variance)[:, None]
                 loose += member.share * unresolved / variance
-            near += field(points).T.reshape(near.shape) * np.sqrt(remote + (1 - remote) * loose)[:, None]
+            free = field(points, np.ones(len(points))).reshape(near.shape)
+            near += free * np.sqrt(remote + (1 - remote) * loose)[:, None]
             return np.moveaxis(near, -1, 0)
 
         return at

@@ -1,7 +1,7 @@
 """Beta quantiles, as functions of a normal score z: the quantile at Φ(z).
 
 The work is done on the logit scale, where the density is log-concave for all shapes and close to normal for
-large ones. Large shapes take a series; the others take a few Halley steps.
+large ones. Large shapes take a series; the others take a few Halley steps, or for many draws a table of those.
 """
 
 import math
@@ -9,9 +9,11 @@ import math
 import numpy as np
 
 from probsurf.checks import Array
-from probsurf.posterior.special import log_fall, log_peak, tail_over_density
+from probsurf.posterior.special import LOG_ROOT_TWO_PI, log_fall, log_peak, tail_over_density
 from probsurf.runtime.jit import compiled, subroutine
 from probsurf.runtime.threads import blocks, run_all
+
+_TABLE_STEP, _TABLE_END, _LEAST_TABULATED = 0.5, 4.0, 0.08
 
 Series = tuple[float, float, float, float, float, float]
 
@@ -90,20 +92,52 @@ def _solve(a: float, b: float, peak: float, z: float, t: float) -> float:
     return t
 
 
+@subroutine
+def _refined(a: float, b: float, peak: float, z: float, series: float) -> float:
+    guess = series if min(a, b) > 0.7 else math.nan
+    return _solve(a, b, peak, z, guess) if z <= 0 else -_solve(b, a, peak, -z, -guess)
+
+
+@subroutine
+def _at(c: Series, z: float) -> float:
+    return c[0] + z * (c[1] + z * (c[2] + z * (c[3] + z * (c[4] + z * c[5]))))
+
+
+@subroutine
+def _interpolated(a: float, b: float, peak: float, c: Series, z: float, knots: Array) -> float:
+    """Return the quantile by a cubic between two `knots`, each a value and a slope that is found when first needed."""
+    place = (z + _TABLE_END) / _TABLE_STEP
+    left = int(place)
+    for k in (left, left + 1):
+        if math.isnan(knots[k, 0]):
+            score = k * _TABLE_STEP - _TABLE_END
+            t = knots[k, 0] = _refined(a, b, peak, score, _at(c, score))
+            log_density = peak - log_fall(a, b, 1 / (1 + math.exp(-t)), 1 / (1 + math.exp(t)))
+            knots[k, 1] = _TABLE_STEP * math.exp(-score * score / 2 - LOG_ROOT_TWO_PI - log_density)
+    u, rise = place - left, knots[left + 1, 0] - knots[left, 0]
+    bend = (1 - u) * (knots[left, 1] - rise) - u * (knots[left + 1, 1] - rise)
+    return knots[left, 0] + u * (rise + (1 - u) * bend)
+
+
 @compiled
 def _logit_quantiles(alpha: Array, beta: Array, scores: Array, rough: bool, out: Array) -> None:
+    knots = np.empty((int(2 * _TABLE_END / _TABLE_STEP) + 2, 2))
     for i in range(len(alpha)):
         a, b = alpha[i], beta[i]
         least = min(a, b)
         c = _cornish_fisher(a, b)
         peak = math.nan
+        has_table = rough and out.shape[1] > len(knots) and least > _LEAST_TABULATED
         for j in range(out.shape[1]):
             z = scores[i, j]
-            t = c[0] + z * (c[1] + z * (c[2] + z * (c[3] + z * (c[4] + z * c[5]))))
+            t = _at(c, z)
             if least < (2 + 0.4 * z * z if rough else 150 + 20 * z * z):
-                peak = log_peak(a, b) if math.isnan(peak) else peak
-                guess = t if least > 0.7 else math.nan
-                t = _solve(a, b, peak, z, guess) if z <= 0 else -_solve(b, a, peak, -z, -guess)
+                if math.isnan(peak):
+                    peak, knots[:] = log_peak(a, b), math.nan
+                if has_table and abs(z) < _TABLE_END:
+                    t = _interpolated(a, b, peak, c, z, knots)
+                else:
+                    t = _refined(a, b, peak, z, t)
             out[i, j] = t
 
 

@@ -57,7 +57,7 @@ def _sample_size(process: Process) -> int:
             return 1 << 16
         if len(metric.inverse) == 3:
             return int(np.clip(n / 8, 6000, 1 << 14))
-    return int(np.clip(3e8 / n, 2048, EXACT_LOCATIONS))
+    return int(max(EXACT_LOCATIONS**2 / n, 2048))
 
 
 class Criterion:

@@ -69,15 +69,15 @@ class ProcessScores:
         noise_sums = self._sums(noise)
 
         def at(points: Array) -> Array:
-            sums = noise_sums(points, self._metric)[0].T
-            variance = self._variance(points, self._metric)[0].T
+            sums, variance = noise_sums(points, self._metric)[0], self._variance(points, self._metric)[0, 0]
             if self._twin:
                 rows, weights = self._twin.neighbours(points)
-                sums = sums + np.einsum("nk,nkc->nc", weights, other_noise[rows])
-                variance = variance + np.vecdot(weights**2, self._other_trials[rows])[:, None]
-            from_data = sums[:, :1] / (sums[:, :1] + self._strength) * (variance > 1e-300)
-            values = sums[:, 1:] * np.sqrt(from_data / np.maximum(variance, 1e-300))
-            values += field(points) * np.sqrt(1 - from_data)
-            return values.reshape(len(points), self._n_scores, n_draws)
+                sums += np.einsum("nk,nkc->cn", weights, other_noise[rows])
+                variance += np.vecdot(weights**2, self._other_trials[rows])
+            trials, values = sums[0], sums[1:]
+            from_data = trials / (trials + self._strength) * (variance > 1e-300)
+            values *= np.sqrt(from_data / np.maximum(variance, 1e-300))
+            values += field(points, np.sqrt(1 - from_data))
+            return values.T.reshape(len(points), self._n_scores, n_draws)
 
         return at

@@ -172,7 +172,7 @@ class KernelSums:
             return best, None
         plan = self.grid_plan(metric, tolerance, refinement, margin=0.125 * (request.own[0] < 0))
         stencil = STENCIL ** (n_axes - 1)
-        grid_cost = 2e6 + plan.n_nodes * 9 * (outline.n_columns + n_outputs + 4)
+        grid_cost = 2e6 + plan.cost * (outline.n_columns + n_outputs + 4)
         grid_cost += outline.n_points * outline.n_columns * (4 + stencil)
         grid_cost += n_queries * (n_outputs + 1) * (8 + 1.5 * stencil)
         fits = plan.n_nodes * (2 * outline.n_columns + n_outputs + 4) < grid.MAX_VALUES
@@ -197,9 +197,9 @@ class KernelSums:
         outline = self.sources.outline
         nodes = refinement * grid.nodes_per_scale(self.kernel, len(metric.inverse), tolerance.grid)
         reach = self.kernel.reach(0.05 * tolerance.grid * self.floor / outline.mass)
-        return grid.Plan.make(
-            outline.region, metric, grid.ladder(nodes * metric.inverse), reach, margin=margin
-        )
+        # Only tuning, which needs no margin, comes back with other length scales.
+        density = 1.05 * nodes * metric.inverse if margin else grid.ladder(nodes * metric.inverse)
+        return grid.Plan.make(outline.region, metric, self.kernel, density, reach, margin=margin)
 
     def _share_within(self, request: Request, n_queries: int, reach: float) -> float:
         """Estimate the share of all pairs that the tree would visit."""

@@ -12,10 +12,11 @@ import numpy as np
 from scipy import fft, ndimage
 
 from probsurf.checks import Array
-from probsurf.kernels import WENDLAND, Kernel
+from probsurf.kernels import GAUSSIAN, WENDLAND, Kernel
 from probsurf.metric import Metric
 from probsurf.runtime.threads import run_all
 from probsurf.sums.lattice import Lattice, node_range
+from probsurf.sums.separable import product_rule
 
 MAX_VALUES = 1 << 26  # over all the columns of one convolution: half a gigabyte
 _EIGHTH_DIFFERENCE = np.array([1.0, -8, 28, -56, 70, -56, 28, -8, 1])
@@ -30,15 +31,20 @@ def _offset_shares(steps: Array, radii: Array) -> list[Array]:
     )
 
 
+def _roughness(k: Array) -> Array:
+    differences = (ndimage.correlate1d(k, _EIGHTH_DIFFERENCE, axis, mode="mirror") for axis in range(k.ndim))
+    return _ENVELOPE * reduce(np.add, map(np.abs, differences))
+
+
+def _widened(values: Array) -> Array:
+    peaks = ndimage.maximum_filter(values, 3, mode="mirror")
+    return ndimage.gaussian_filter(peaks, 1.2, mode="mirror", truncate=5)
+
+
 def envelope(kernel: Kernel, k: Array) -> Array:
     """Return a bound on the error of interpolating a kernel that is sampled at offsets from 0 upwards."""
-    rough = sum(
-        np.abs(ndimage.correlate1d(k, _EIGHTH_DIFFERENCE, axis, mode="mirror")) for axis in range(k.ndim)
-    )
-    if kernel.code == WENDLAND and kernel.order == 3:
-        rough *= 2  # its kink at h = 1 may fall between nodes, where differences understate it
-    peaks = ndimage.maximum_filter(rough, 3, mode="mirror")
-    return _ENVELOPE * ndimage.gaussian_filter(peaks, 1.2, mode="mirror", truncate=5)
+    # Wendland's kink at h = 1 may fall between nodes, where differences understate it.
+    return _widened(_roughness(k)) * (2 if kernel.code == WENDLAND and kernel.order == 3 else 1)
 
 
 @cache
@@ -59,28 +65,38 @@ def nodes_per_scale(kernel: Kernel, n_axes: int, tolerance: float) -> float:
 
 @dataclass(frozen=True)
 class Plan:
-    """A convolution's node density, and in nodes its kernel's radius, its margin and its FFT's size."""
+    """A convolution's node density, and in nodes its kernel's radius, its margin and its working size."""
 
     density: Array
     radii: Array
     margin: Array
     size: Array
+    by_axes: bool  # and not by FFT
 
     @classmethod
-    def make(cls, region: Array, metric: Metric, density: Array, reach: float, *, margin: float) -> "Plan":
+    def make(
+        cls, region: Array, metric: Metric, kernel: Kernel, density: Array, reach: float, *, margin: float
+    ) -> "Plan":
         """Plan for sources in `region`. Queries are covered as far outside as `margin` times its size."""
         shape = node_range(region, density)[1]
         radii = np.ceil(reach * density / metric.inverse) + 10  # the envelope is wider than the kernel
         outside = np.minimum(radii, np.ceil(shape * margin))
         radii = np.minimum(radii, shape + outside + 10)
-        return cls(
-            density, radii, outside, np.maximum(shape + outside + np.maximum(radii, outside), 2 * radii)
-        )
+        # The Gaussian is a product over axes. That saves an FFT's padding, which is large in three dimensions or
+        # with a margin, but each node costs more with the radius.
+        if kernel.code == GAUSSIAN and radii.max() < (0, 64 if margin else 0, 256)[len(shape) - 1]:
+            return cls(density, radii, outside, shape + 2 * outside, True)
+        return cls(density, radii, outside, np.maximum(shape + outside + radii, 2 * radii), False)
 
     @property
     def n_nodes(self) -> float:
-        """The size of one FFT."""
+        """The nodes that one column takes."""
         return float(np.prod(self.size))
+
+    @property
+    def cost(self) -> float:
+        """Rough nanoseconds for each column that goes in or comes out."""
+        return self.n_nodes * (float((1 + self.radii / 30).sum()) if self.by_axes else 9)
 
 
 def ladder(density: Array) -> Array:
@@ -92,26 +108,62 @@ def convolve(
     masses: Lattice, plan: Plan, metric: Metric, kernel: Kernel, n_counts: int, slopes: bool
 ) -> Lattice:
     """Return the sums at the nodes, then their slopes, then the error bound of the first `n_counts` together."""
-    size = [2 * fft.next_fast_len(int(np.ceil(n / 2)), real=True) for n in plan.size]
+    method = _by_axes if plan.by_axes else _by_fft
     shares = _offset_shares(metric.inverse / masses.density, plan.radii)
+    values = method(masses.values, shares, plan, metric, kernel, n_counts, slopes)
+    return Lattice(masses.density, masses.first - plan.margin, values)
+
+
+def _by_axes(
+    masses: Array,
+    shares: list[Array],
+    plan: Plan,
+    metric: Metric,
+    kernel: Kernel,
+    n_counts: int,
+    slopes: bool,
+) -> Array:
+    margin, (factors, falls) = (
+        plan.margin.astype(int),
+        zip(*(kernel(h2.ravel()) for h2 in shares), strict=True),
+    )
+    derivatives = [fall * h2.ravel() for fall, h2 in zip(falls, shares, strict=True)]
+    groups = np.repeat(metric.starts, metric.ends - metric.starts).tolist() if slopes else []
+    sums = product_rule(masses, factors, derivatives, groups, margin)
+    # Widening each factor on its own gives no less than the `envelope` of their product.
+    wide, rough = [_widened(k) for k in factors], [envelope(kernel, k) for k in factors]
+    _, bound = product_rule(masses[:n_counts].sum(axis=0)[None], wide, rough, [0] * len(wide), margin)
+    return np.concatenate([*sums, bound])
+
+
+def _by_fft(
+    masses: Array,
+    shares: list[Array],
+    plan: Plan,
+    metric: Metric,
+    kernel: Kernel,
+    n_counts: int,
+    slopes: bool,
+) -> Array:
+    size = [2 * fft.next_fast_len(int(np.ceil(n / 2)), real=True) for n in plan.size]
     k, slope = kernel(reduce(np.add, shares))
     samples = [k]
     if slopes:
         samples += [slope * sum(shares[a:b]) for a, b in zip(metric.starts, metric.ends, strict=True)]
     gains = run_all(lambda f: _even_spectrum(envelope(kernel, k) if f is None else f, size), [None, *samples])
-    spectra = run_all(lambda values: fft.rfftn(values, size), list(masses.values))
+    spectra = run_all(lambda values: fft.rfftn(values, size), list(masses))
     products = [(s, gain) for gain in gains[1:] for s in spectra] + [(sum(spectra[:n_counts]), gains[0])]
-    margin = plan.margin.astype(int)
-    window = np.ix_(*(np.arange(-m, n + m) for m, n in zip(margin, masses.shape, strict=True)))
-    values = np.empty((len(products), *(masses.shape + 2 * margin)))
+    margin, shape = plan.margin.astype(int), masses.shape[1:]
+    window = np.ix_(*(np.arange(-m, n + m) for m, n in zip(margin, shape, strict=True)))
+    values = np.empty((len(products), *(shape + 2 * margin)))
 
     def invert(i: int) -> None:
         full = fft.irfftn(np.multiply(*products[i]), size, overwrite_x=True)
-        values[i] = full[window] if margin.any() else full[tuple(map(slice, masses.shape))]
+        values[i] = full[window] if margin.any() else full[tuple(map(slice, shape))]
 
     run_all(invert, range(len(products)))
     values[-1] += _ROUNDING * sum(column.max() for column in values[:n_counts])
-    return Lattice(masses.density, masses.first - margin, values)
+    return values
 
 
 def _even_spectrum(samples: Array, size: list[int]) -> Array:
