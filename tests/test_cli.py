@@ -332,3 +332,11 @@ def test_a_rasters_numbers_find_their_categories(run):
     run("fit data.csv --inputs zone,lon --successes sick --trials seen -o m")
     assert "are like 'east'" in run("predict m --raster zone=cover.tif --at lon=11 -o map.tif", fails=True)
     assert run("predict m --grid 2 --at zone=NORTH") == run("predict m --grid 2 --at zone=north")
+
+
+def test_a_wide_grid_is_written_whole_on_many_cores(run, monkeypatch):
+    monkeypatch.setattr("probsurf.io.sql.thread_count", lambda: 16)
+    rng = np.random.default_rng(0)
+    probsurf.DirichletKernelProcess().fit(rng.random((20, 2)), rng.integers(1000, 2000, (20, 30))).save("m")
+    run("predict m --grid 400 -o grid.parquet")
+    assert len(pd.read_parquet("grid.parquet", columns=["x0"])) == 400**2

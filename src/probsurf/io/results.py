@@ -133,7 +133,6 @@ def predict_grid(
         progress("Predicting", len(parts := blocks(len(grid), wanted.block_size(model)))) as advance,
     ):
         writer = TableWriter(work, output)
-        work.db.execute("SET memory_limit = '150MB'")
         for x in map(grid.cells, parts):
             results = wanted.at(model, x)
             own = {

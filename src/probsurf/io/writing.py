@@ -109,6 +109,7 @@ class TableWriter:
     def finish(self, coordinates: Sequence[int] = ()) -> None:
         """Write the output. GeoJSON needs the positions, among `names`, of the longitude and the latitude."""
         db, names = self._work.db, self.names
+        db.execute("SET threads = 1")  # several would hold most of the rows in memory, to keep them in order
         cells = [cell for _, cell in self._own] + [f"r{k}" for k in range(len(self._names))]
         listed = ", ".join(f"{cell} AS o{k}" for k, cell in enumerate(cells))
         parts = ", ".join(map(file_literal, self._parts))
