@@ -127,10 +127,10 @@ def _probe(fitter: Fitter, form: Form, scales: Array, guess: Guess) -> tuple[Arr
     """
     climb = _Climb(fitter, form, 2 * scales, guess, _PROBE_CENTRES)
     climb.advance()
-    shortest = climb.step[form.slots[0].scales][scales < 2 * scales.min()]
-    if shortest.mean() < -0.15 or climb.step[DISPERSION] > 0.5:
+    step = climb.step[form.slots[0].scales]
+    if step[scales < 2 * scales.min()].mean() < -0.15 or climb.step[DISPERSION] > 0.5:
         return scales, guess
-    return 2 * scales, guess.towards(climb.fit.guess)
+    return 2 * scales * np.exp(step), guess.towards(climb.fit.guess)
 
 
 def learn(fitter: Fitter, forms: list[Form], scales: Array, guess: Guess) -> list[Learned]:
