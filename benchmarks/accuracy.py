@@ -71,6 +71,15 @@ def table(title, problems):
     )
 
 
+def others(problems):
+    kinds = {"Beta": probsurf.BetaKernelProcess, "Partition": probsurf.PartitionOfUnityClassifier}
+    header("The other models", *(f"{name}: {what}" for name in kinds for what in ("RMSE", "coverage")))
+    for name, problem in problems.items():
+        found = (ours(problem, kind) for kind in kinds.values())
+        row(name, *(text for error, coverage, _ in found for text in (f"{error:.4f}", f"{coverage:.2f}")))
+
+
 if __name__ == "__main__":
     table("Development problems", DEVELOPMENT)
     table("Problems kept aside", KEPT_ASIDE)
+    others(DEVELOPMENT)

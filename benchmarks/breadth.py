@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import duration, header, in_new_process, installed, r_peer, row, timed
+from harness import duration, header, in_new_process, installed, r_peer, rmse, row, timed
 
 import numpy as np
 from scipy.special import softmax
@@ -23,17 +23,33 @@ from probsurf import PartitionOfUnityClassifier as Partition
 from probsurf import Periodic
 
 
+def truth(x, q=2):
+    """Return the probabilities of a random smooth surface over the first three inputs."""
+    waves = np.random.default_rng(11).normal(0, 3, (min(x.shape[1], 3), q))
+    return softmax(1.5 * np.sin(x[:, :3] @ waves + np.arange(q)), axis=1)
+
+
 def survey(n, d=2, q=2, most=20, layout="even", seed=3):
-    """Return inputs and a table of counts, from a random smooth surface over the first three inputs."""
+    """Return inputs and a table of counts."""
     rng = np.random.default_rng(seed)
-    waves, x = rng.normal(0, 3, (min(d, 3), q)), rng.random((n, d))
+    x = rng.random((n, d))
     if layout == "clustered":
         x = np.random.default_rng(0).random((25, d))[rng.integers(25, size=n)] + rng.normal(0, 0.01, (n, d))
     if layout == "repeated":
         x = x[rng.integers(n // 50, size=n)]
-    return x, rng.multinomial(
-        rng.integers(1, most + 1, n), softmax(1.5 * np.sin(x[:, :3] @ waves + np.arange(q)), axis=1)
-    )
+    return x, rng.multinomial(rng.integers(1, most + 1, n), truth(x, q))
+
+
+def error(mean, x, q):
+    """Return the RMSE of the second class's mean."""
+    return rmse(mean if mean.ndim == 1 else mean[:, 1], truth(x, q)[:, 1])
+
+
+def fitted_error(model, X, counts, x):
+    """Fit, predict the first 1,000 rows with intervals, and return the error."""
+    posterior = model.fit(X, counts).posterior(X[:1000])
+    posterior.interval()
+    return error(posterior.mean, x[:1000], counts.shape[1])
 
 
 def framed(x, library):
@@ -41,23 +57,32 @@ def framed(x, library):
 
 
 def fit(kind, library=None, scale=1, settings=None, **shape):
-    """Prepare a fit, and 1,000 predictions with intervals."""
-
     def prepare(n):
         x, counts = survey(n, **shape)
-        X, queries = framed(x * scale, library), framed(x[:1000] * scale, library)
-        return lambda: kind(**settings or {}).fit(X, counts).posterior(queries).interval()
+        X = framed(x * scale, library)
+        return lambda: fitted_error(kind(**settings or {}), X, counts, x)
 
     return prepare
+
+
+def in_districts(x):
+    return np.column_stack([x[:, :2], np.floor(x[:, 2] * 100)])
 
 
 def districts(kind):
     def prepare(n):
         x, counts = survey(n, 3)
-        table = framed(x[:, :2], "pandas").assign(district=(x[:, 2] * 100).astype(int).astype(str))
-        return lambda: kind().fit(table, counts).posterior(table[:1000]).interval()
+        table = framed(in_districts(x), "pandas").astype({"x2": str})
+        return lambda: fitted_error(kind(), table, counts, x)
 
     return prepare
+
+
+def rare_average(n):
+    x, counts = survey(2000)
+    model = Beta().fit(x, np.random.default_rng(0).binomial(counts[:, 1], 0.002), trials=counts.sum(axis=1))
+    points = 2 * survey(n, seed=4)[0]  # most are far from the data, where the shapes are small
+    return lambda: model.average(points).interval()
 
 
 def using(kind, job, rows=2000, library=None):
@@ -94,27 +119,30 @@ def pickle_to_disk(model):
         return pickle.loads(Path(folder, "model").read_bytes())
 
 
-def bam(k, **shape):
-    def seconds(n):
+def r_fit(job, shape, recode=np.asarray, **settings):
+    """Return a function from a size to an R peer's seconds and error. Each class would take a fit of its own."""
+
+    def run(n):
         x, counts = survey(n, **shape)
-        one_each = [1] if counts.shape[1] == 2 else range(counts.shape[1])
-        found = r_peer("bam", (x, counts[:, one_each[0]], counts.sum(axis=1)), x[:1000], k=k)
-        return found and (found["fit"] + found["predict"]) * len(one_each)
+        q, X = counts.shape[1], recode(x)
+        if (found := r_peer(job, (X, counts[:, 1], counts.sum(axis=1)), X[:1000], **settings)) is None:
+            return None, None
+        return (found["fit"] + found["predict"]) * (1 if q == 2 else q), error(found["mean"], x[:1000], q)
 
-    return f"mgcv, k = {k}" + ", one class's time × classes" * ("q" in shape), seconds
+    return run
 
 
-def bkp(kernel="gaussian", **shape):
-    def seconds(n):
-        x, counts = survey(n, **shape)
-        found = r_peer("bkp", (x, counts[:, 1], counts.sum(axis=1)), x[:1000], kernel=kernel)
-        return found and found["fit"] + found["predict"]
+def bam(**shape):
+    name = "mgcv" + ", additive" * (shape.get("d", 2) > 2) + ", one class's time × classes" * ("q" in shape)
+    return name, r_fit("bam", shape, k=10)
 
-    return "R's BKP", seconds
+
+def bkp(kernel="gaussian"):
+    return "R's BKP", r_fit("bkp", {}, kernel=kernel)
 
 
 def python_peer(name, module, prepare):
-    return name, lambda n: timed(prepare(n), 0.5, warm=False)[0] if installed(module) else None
+    return name, lambda n: (timed(prepare(n), 0.5, warm=False)[0] if installed(module) else None, None)
 
 
 def gaussian_process(n, job=None):
@@ -159,7 +187,7 @@ def fixed_map(n):
 
 
 def baseline(name, prepare):
-    return name, lambda n: timed(prepare(n), 0.5)[0]
+    return name, lambda n: (timed(prepare(n), 0.5)[0], None)
 
 
 def means(model, points):
@@ -191,6 +219,7 @@ def blank_maps(_):
 GP = "scikit-learn's GP"
 SPHERE = {"scale": [40, 20], "settings": {"space": {(0, 1): "sphere"}}}
 PERIODIC = {"settings": {"space": {0: Periodic(1)}}}
+RANDOM_EFFECT = "mgcv, with a random effect", r_fit("bam", {"d": 3}, in_districts, k=10, factor=3)
 SMOOTHERS = {"Beta": Beta, "Calibrated": Calibrated}
 MODELS = SMOOTHERS | {"Partition": Partition}
 
@@ -199,15 +228,15 @@ def fits():
     """Yield each fit's name, usual size, preparation and peer."""
     for name, kind in SMOOTHERS.items():
         for d in 1, 2, 3, 10, 30:
-            yield f"{name}, {d} inputs", 3000, fit(kind, d=d), bam(10, d=d)
+            yield f"{name}, {d} input{'s' * (d > 1)}", 3000, fit(kind, d=d), bam(d=d)
         for layout in "clustered", "repeated":
-            yield f"{name}, {layout}", 30_000, fit(kind, layout=layout), bam(10, layout=layout)
-        yield f"{name}, sphere", 30_000, fit(kind, **SPHERE), bam(10)
-        yield f"{name}, periodic", 30_000, fit(kind, **PERIODIC), bam(10)
-        yield f"{name}, 100 categories", 3000, districts(kind), bam(10, d=3)
+            yield f"{name}, {layout}", 30_000, fit(kind, layout=layout), bam(layout=layout)
+        yield f"{name}, sphere", 30_000, fit(kind, **SPHERE), bam()
+        yield f"{name}, periodic", 30_000, fit(kind, **PERIODIC), bam()
+        yield f"{name}, 100 categories", 3000, districts(kind), RANDOM_EFFECT
     for name, kind in ("Dirichlet", Dirichlet), ("Calibrated", Calibrated):
         for q in 5, 50:
-            yield f"{name}, {q} classes", 3000, fit(kind, q=q), bam(10, q=q)
+            yield f"{name}, {q} classes", 3000, fit(kind, q=q), bam(q=q)
     for kernel in "matern52", "matern32", "wendland":
         yield f"Beta, {kernel}", 500, fit(Beta, settings={"kernel": kernel}), bkp(kernel)
     yield "Beta, a user's kernel", 500, fit(Beta, settings={"kernel": lambda h: np.exp(-h * h)}), bkp()
@@ -220,13 +249,14 @@ def fits():
     yield "Beta, labels", 500, fit(Beta, most=1), python_peer("statsmodels", "statsmodels", kernel_regression)
     yield "Calibrated, labels", 1000, fit(Calibrated, most=1), python_peer("pyGAM", "pygam", py_gam)
     yield "Partition, labels", 1000, fit(Partition, most=1), python_peer(GP, "sklearn", gaussian_process)
-    yield "Partition, 4 classes", 300, fit(Partition, most=1, q=4), bam(10, q=4, most=1)
+    yield "Partition, 4 classes", 300, fit(Partition, most=1, q=4), bam(q=4, most=1)
     yield "Beta, a 512² map at a given scale", 100_000, fixed_map, python_peer("KDEpy", "KDEpy", kde_py)
 
 
 def uses():
     """Yield the same for what is done with a fitted model."""
     predicting = python_peer(GP, "sklearn", lambda n: gaussian_process(n, means))
+    yield "Beta, an average of rare events", 2000, rare_average, numpy_betas(2000)
     for name, kind in MODELS.items():
         yield f"{name}, one point", 1, using(kind, means), predicting
         yield f"{name}, one point, pandas", 1, using(kind, means, library="pandas"), predicting
@@ -259,30 +289,26 @@ CASES = {name: rest for name, *rest in [*fits(), *uses()]}
 
 def measure(name):
     n, prepare, _ = CASES[name]
-    usual = timed(prepare(n), 0.3)[0]
-    return usual, timed(prepare(10 * n), 0.3, warm=usual < 0.1)[0]
+    usual, result = timed(prepare(n), 0.3)
+    return (
+        usual,
+        timed(prepare(10 * n), 0.3, warm=usual < 0.1)[0],
+        result if isinstance(result, float) else None,
+    )
+
+
+def ratio(theirs, ours):
+    if theirs is None or ours is None:
+        return "–"
+    return f"{theirs / ours:.2g}x" if theirs < 10 * ours else f"{theirs / ours:,.0f}x"
 
 
 if __name__ == "__main__":
-    header("Case", "Size", "Time", "At 10x the size", "Peak memory", "Peer or baseline", "Its time", "Ratio")
-    for name, (n, _, (peer, seconds)) in CASES.items():
+    about_ours = "Case", "Size", "Time", "At 10x the size", "Peak memory"
+    header(*about_ours, "Peer or baseline", "Its time", "Ratio", "Its error over ours")
+    for name, (n, _, (peer, run_peer)) in CASES.items():
         if not sys.argv[1:] or any(word in name for word in sys.argv[1:]):
-            (usual, larger), peak = in_new_process("breadth", f"measure({name!r})")
-            theirs = seconds(n)
-            ratio = (
-                "–"
-                if theirs is None
-                else f"{theirs / usual:.2g}x"
-                if theirs < 10 * usual
-                else f"{theirs / usual:,.0f}x"
-            )
-            row(
-                name,
-                f"{n:,}",
-                duration(usual),
-                f"{larger / usual:.1f}x",
-                f"{peak:,.0f} MB",
-                peer,
-                duration(theirs),
-                ratio,
-            )
+            (usual, larger, our_error), peak = in_new_process("breadth", f"measure({name!r})")
+            theirs, their_error = run_peer(n)
+            ours = name, f"{n:,}", duration(usual), f"{larger / usual:.1f}x", f"{peak:,.0f} MB"
+            row(*ours, peer, duration(theirs), ratio(theirs, usual), ratio(their_error, our_error))

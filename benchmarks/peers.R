@@ -29,6 +29,11 @@ if (opt$job == "bam") {
   frame[paste0("x", 1:opt$d)] <- X
   new <- setNames(data.frame(queries), paste0("x", 1:opt$d))
   terms <- if (opt$d == 2) sprintf("te(x1, x2, k = %d)", opt$k) else sprintf("s(x%d, k = %d)", 1:opt$d, opt$k)
+  if (!is.null(opt$factor)) { # the third input is a category
+    frame$x3 <- factor(frame$x3)
+    new$x3 <- factor(new$x3, levels(frame$x3))
+    terms <- c(sprintf("te(x1, x2, k = %d)", opt$k), 's(x3, bs = "re")')
+  }
   formula <- reformulate(terms, "cbind(y, m - y)")
   fit <- timed(function() bam(formula, binomial, frame, discrete = TRUE, nthreads = opt$threads))
   prediction <- timed(function() plogis(predict(fit$value, new, se.fit = TRUE, n.threads = opt$threads)$fit))

@@ -3,8 +3,9 @@
 The forms climb side by side, a step in each round, and one that falls far behind is dropped.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from operator import methodcaller
+from typing import TypeVar
 
 import numpy as np
 from scipy.special import softmax
@@ -15,8 +16,11 @@ from probsurf.calibrated.forms import DISPERSION, PRIOR_SHARES, Form
 from probsurf.calibrated.marginal import log_evidence
 from probsurf.checks import Array
 from probsurf.runtime.progress import progress
-from probsurf.runtime.threads import run_all
+from probsurf.runtime.threads import run_all, use_threads
 
+T = TypeVar("T")
+
+_WORTH_THREADS = 3e7  # multiplications; below this, threads mostly wait for the interpreter
 _MOST_ROUNDS = 25
 _SETTLED = 0.1  # the gain in log evidence that is not worth another round,
 _SETTLED_EACH = 0.006  # and more for each degree of freedom that the fit has
@@ -60,6 +64,13 @@ class _Climb:
         if form.has_surface:  # a length scale that overshoots turns signal into noise, and is slow to return
             self._longest[form.slots[0].scales] = np.where(scales < 0.3, 0.4, 1)
         self.log_posterior, self.hope, self.unrest = -np.inf, np.inf, np.inf
+
+    @property
+    def work(self) -> float:
+        """About how many multiplications the next fit takes."""
+        n = len(self._fitter.cells.points)
+        size = self.fit.expansion.size if hasattr(self, "fit") else min(self._most.sum(), n / 8)
+        return len(self._fitter.offset) * size**2 * (n + 3 * size)
 
     def _make_room(self) -> bool:
         """Set how many centres each term may have next, and say whether one was held back that now gets more."""
@@ -120,6 +131,11 @@ def _bounded_step(curvature: Array, gradient: Array, longest: Array) -> Array:
     return step
 
 
+def _for_each(function: Callable[[_Climb], T], climbs: list[_Climb]) -> list[T]:
+    with use_threads(None if max(climb.work for climb in climbs) > _WORTH_THREADS else 1):
+        return run_all(function, climbs)
+
+
 def _probe(fitter: Fitter, form: Form, scales: Array, guess: Guess) -> tuple[Array, Guess]:
     """Return twice the length scales, with their fit, unless that fit asks for shorter ones or for more noise.
 
@@ -141,7 +157,7 @@ def learn(fitter: Fitter, forms: list[Form], scales: Array, guess: Guess) -> lis
     climbs = [_Climb(fitter, form, scales, guess, most) for form in forms]
     with progress("Tuning") as advance:
         for done in range(_MOST_ROUNDS):
-            run_all(methodcaller("advance"), climbs)
+            _for_each(_Climb.advance, climbs)
             best = max(climb.log_posterior for climb in climbs)
             haste = 1.6 ** max(done - 4, 0)  # late rounds mostly chase the noise of choosing centres afresh
             if done:
@@ -152,12 +168,10 @@ def learn(fitter: Fitter, forms: list[Form], scales: Array, guess: Guess) -> lis
                 break
             advance()
     shares = softmax([climb.log_posterior for climb in climbs])
-    order = [k for k in np.argsort(-shares) if shares[k] > _LEAST_SHARE]
+    kept = {climbs[k]: shares[k] for k in np.argsort(-shares) if shares[k] > _LEAST_SHARE}
 
-    def finish(k: int) -> Learned:
-        spread = np.linalg.cholesky(np.linalg.inv(climbs[k].curvature))
-        return Learned(
-            fitter.settle(climbs[k].fit, climbs[k].guess), float(shares[k] / shares[order].sum()), spread
-        )
+    def finish(climb: _Climb) -> Learned:
+        spread = np.linalg.cholesky(np.linalg.inv(climb.curvature))
+        return Learned(fitter.settle(climb.fit, climb.guess), float(kept[climb] / sum(kept.values())), spread)
 
-    return run_all(finish, order)
+    return _for_each(finish, list(kept))

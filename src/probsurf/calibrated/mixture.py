@@ -81,7 +81,7 @@ class Calibrated:
 
     def shapes(self, points: Array) -> tuple[Array, Array, Array]:
         """Return each class's alpha and beta, ``(points, classes)``, and which points are extrapolated."""
-        size = np.clip(len(points) / 4, 256, 5e5 / max(member.expansion.size for member in self.members))
+        size = np.clip(len(points) / 4, 1024, 5e5 / max(member.expansion.size for member in self.members))
         parts = blocks(len(points), min(size, 4096))
         remote = self._remoteness(points)
         alpha, beta = np.concatenate(
