@@ -36,17 +36,10 @@ def _prepare(
     p = smoothed_proportions(data.totals)
     prior = Fixed(p * max(1, 0.5 / (1 - p.max())))
     pilot = Process(few, kernel, prior, False, unit, replace(placement, algorithm="auto"))
-    metric = (
-        tune(
-            Criterion(pilot, "deviance", _PILOT_SCORED + 25 * len(unit.ends)),
-            unit,
-            kernel,
-            "auto",
-            roughly=True,
-        )[0]
-        if scales is None
-        else unit.scaled(scales)
-    )
+    if scales is None:
+        criterion = Criterion(pilot, "deviance", _PILOT_SCORED + 25 * len(unit.ends))
+        scales = tune(criterion, unit, kernel, "auto", roughly=True)[0].scales
+    metric = unit.scaled(scales)
     sides = cell_sides(data, metric)
     cells = Cells.of(few) if sides is None else pool(data, sides)
     alpha = pilot.alpha(cells.points, cells.points, metric)[0]

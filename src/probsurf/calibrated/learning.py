@@ -1,7 +1,4 @@
-"""Learning every form's hyperparameters at once, by Newton steps on the evidence.
-
-The forms climb side by side, a step in each round, and one that falls far behind is dropped.
-"""
+"""Learning every form at once: they climb side by side, and one that falls far behind is dropped."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,10 +7,9 @@ from typing import TypeVar
 import numpy as np
 from scipy.special import softmax
 
-from probsurf.calibrated.evidence import derivatives, matching_dispersion
+from probsurf.calibrated.climb import Climb
 from probsurf.calibrated.fitting import Fit, Fitter, Guess
-from probsurf.calibrated.forms import DISPERSION, PRIOR_SHARES, Form
-from probsurf.calibrated.marginal import log_evidence
+from probsurf.calibrated.forms import DISPERSION, Form
 from probsurf.checks import Array
 from probsurf.runtime.progress import progress
 from probsurf.runtime.threads import run_all, use_threads
@@ -22,15 +18,9 @@ T = TypeVar("T")
 
 _WORTH_THREADS = 3e7  # multiplications; below this, threads mostly wait for the interpreter
 _MOST_ROUNDS = 25
-_SETTLED = 0.1  # the gain in log evidence that is not worth another round,
-_SETTLED_EACH = 0.006  # and more for each degree of freedom that the fit has
 _HOPELESS = 8.0  # the gap in log evidence at which a form is dropped
-_CENTRES_EACH = 5  # for a degree of freedom; a faint term with a short length scale would take far more
 _LEAST_SHARE = 0.02
 _PROBED_FROM, _PROBE_CENTRES = 500, 250
-# A local-constant fit needs a narrower kernel than a Gaussian process. The forms start at different multiples
-# of its length scale, because the evidence can have one peak for signal and one for noise.
-_WIDENING = {"uneven": 4.5, "even": 3.0}
 
 
 @dataclass(frozen=True)
@@ -42,96 +32,7 @@ class Learned:
     spread: Array
 
 
-class _Climb:
-    """One form's ascent."""
-
-    fit: Fit
-    curvature: Array
-
-    def __init__(self, fitter: Fitter, form: Form, scales: Array, guess: Guess, most: int) -> None:
-        self._fitter, self._form, self.guess = fitter, form, guess
-        self._prior_mean, self._prior_precision = form.prior(fitter.cells)
-        self._vector = self._prior_mean.copy()
-        self._vector[DISPERSION] -= 1
-        if form.has_surface:
-            self._vector[form.slots[0].scales] = np.log(
-                np.minimum(scales * _WIDENING[form.name], 4) / form.width
-            )
-            self._vector[form.slots[0].amplitude] = np.log(max(guess.mean.std(), 0.5))
-        self._most = np.minimum([slot.most_centres for slot in form.slots], most)
-        self.step, self._pace = np.zeros_like(self._vector), np.ones_like(self._vector)
-        self._longest = np.ones_like(self._vector)
-        if form.has_surface:  # a length scale that overshoots turns signal into noise, and is slow to return
-            self._longest[form.slots[0].scales] = np.where(scales < 0.3, 0.4, 1)
-        self.log_posterior, self.hope, self.unrest = -np.inf, np.inf, np.inf
-
-    @property
-    def work(self) -> float:
-        """About how many multiplications the next fit takes."""
-        n = len(self._fitter.cells.points)
-        size = self.fit.expansion.size if hasattr(self, "fit") else min(self._most.sum(), n / 8)
-        return len(self._fitter.offset) * size**2 * (n + 3 * size)
-
-    def _make_room(self) -> bool:
-        """Set how many centres each term may have next, and say whether one was held back that now gets more."""
-        sizes = np.array([len(term.centres) for term in self.fit.expansion.terms], int)
-        useful = int(60 + _CENTRES_EACH * self.fit.n_fitted / len(self._fitter.offset))
-        limits = np.minimum([slot.most_centres for slot in self._form.slots], useful)
-        is_growing = ((sizes > 0.9 * self._most) & (self._most < limits)).any()
-        self._most = np.minimum(25 + 1.4 * sizes, limits).astype(int)
-        return bool(is_growing)
-
-    def advance(self) -> None:
-        """Take the planned step, move the sites towards the last fit, fit them, and plan the next step."""
-        fitter, self._vector = self._fitter, self._vector + self.step
-        if hasattr(self, "fit"):
-            self.guess = self.guess.towards(self.fit.guess)
-        sites = fitter.sites(self.guess)
-        self.fit = fitter.fit(
-            self._form,
-            self._vector,
-            fitter.expand(self._form, self._vector, sites, self._most.tolist()),
-            sites,
-        )
-        is_growing = self._make_room()
-
-        found, away = derivatives(self.fit, fitter.cells.cluster), self._vector - self._prior_mean
-        gradient = found.gradient - self._prior_precision @ away
-        self.curvature = found.information + self._prior_precision
-        occam = np.linalg.slogdet(self._prior_precision)[1] - np.linalg.slogdet(self.curvature)[1]
-        occam -= away @ self._prior_precision @ away
-        self.log_posterior = (
-            log_evidence(self.fit, fitter) + occam / 2 + np.log(PRIOR_SHARES[self._form.name])
-        )
-
-        step = _bounded_step(self.curvature, gradient, self._longest)
-        # The average information overstates the curvature far from the peak: keep going faster, turn back slower.
-        self._pace = np.minimum(
-            self._pace * np.select([step * self.step > 0, step * self.step < 0], [1.3, 0.5], 1), 1.7
-        )
-        self.step = np.clip(step * self._pace, -self._longest, self._longest)
-        if step[DISPERSION] > 0.5 and not is_growing:  # from far below, Newton's steps are much too short
-            leap = matching_dispersion(self.fit, fitter.cells.cluster) - self._vector[DISPERSION]
-            self.step[DISPERSION] = max(self.step[DISPERSION], leap - 0.5)
-        # Newton's method expects to gain half of this. The additive form is cheap to keep, and slow to start.
-        promise = float(gradient @ np.linalg.solve(self.curvature, gradient))
-        self.hope = np.inf if is_growing else promise * (1 if self._form.has_surface else 2)
-        negligible = _SETTLED + _SETTLED_EACH * self.fit.n_fitted
-        self.unrest = np.inf if is_growing else abs(gradient @ self.step) / 2 / negligible
-
-
-def _bounded_step(curvature: Array, gradient: Array, longest: Array) -> Array:
-    """Return Newton's step, with each hyperparameter that would go too far held back."""
-    brake = np.zeros(len(gradient))
-    for _ in range(20):
-        step = np.linalg.solve(curvature + np.diag(brake), gradient)
-        if (np.abs(step) <= longest).all():
-            break
-        brake += (brake + 1) * np.maximum(np.abs(step) / longest - 0.7, 0)
-    return step
-
-
-def _for_each(function: Callable[[_Climb], T], climbs: list[_Climb]) -> list[T]:
+def _for_each(function: Callable[[Climb], T], climbs: list[Climb]) -> list[T]:
     with use_threads(None if max(climb.work for climb in climbs) > _WORTH_THREADS else 1):
         return run_all(function, climbs)
 
@@ -141,7 +42,7 @@ def _probe(fitter: Fitter, form: Form, scales: Array, guess: Guess) -> tuple[Arr
 
     The first rounds cost the most, and on a smooth surface they would only walk towards longer length scales.
     """
-    climb = _Climb(fitter, form, 2 * scales, guess, _PROBE_CENTRES)
+    climb = Climb(fitter, form, 2 * scales, guess, _PROBE_CENTRES)
     climb.advance()
     step = climb.step[form.slots[0].scales]
     if step[scales < 2 * scales.min()].mean() < -0.15 or climb.step[DISPERSION] > 0.5:
@@ -154,10 +55,10 @@ def learn(fitter: Fitter, forms: list[Form], scales: Array, guess: Guess) -> lis
     if len(fitter.cells.points) >= _PROBED_FROM:
         scales, guess = _probe(fitter, next(form for form in forms if form.name == "even"), scales, guess)
     most = 150 + len(fitter.cells.points) // 6
-    climbs = [_Climb(fitter, form, scales, guess, most) for form in forms]
+    climbs = [Climb(fitter, form, scales, guess, most) for form in forms]
     with progress("Tuning") as advance:
         for done in range(_MOST_ROUNDS):
-            _for_each(_Climb.advance, climbs)
+            _for_each(Climb.advance, climbs)
             best = max(climb.log_posterior for climb in climbs)
             haste = 1.6 ** max(done - 4, 0)  # late rounds mostly chase the noise of choosing centres afresh
             if done:
@@ -170,7 +71,7 @@ def learn(fitter: Fitter, forms: list[Form], scales: Array, guess: Guess) -> lis
     shares = softmax([climb.log_posterior for climb in climbs])
     kept = {climbs[k]: shares[k] for k in np.argsort(-shares) if shares[k] > _LEAST_SHARE}
 
-    def finish(climb: _Climb) -> Learned:
+    def finish(climb: Climb) -> Learned:
         spread = np.linalg.cholesky(np.linalg.inv(climb.curvature))
         return Learned(fitter.settle(climb.fit, climb.guess), float(kept[climb] / sum(kept.values())), spread)
 
