@@ -204,3 +204,13 @@ def test_partial_fit_retunes_once_the_data_outgrow_the_box():
     fresh = CalibratedKernelProcess().fit(dose, y, 50)
     np.testing.assert_array_equal(grown.predict_proba(dose), fresh.predict_proba(dose))
     assert grown.partial_fit([[8.1]], [3], 50).forms_ == fresh.forms_
+
+
+@pytest.mark.parametrize("most", [10**5, 10**10])
+def test_sharp_edges_under_many_trials_are_not_taken_for_noise(most):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        x = rng.random((300, 2))
+        p, trials = expit(60 * np.sin(x @ rng.normal(0, 5, 2) + 1)), rng.integers(1, most, 300)
+        model = CalibratedKernelProcess().fit(x, rng.binomial(trials, p), trials)
+        assert np.abs(model.posterior(x).mean - p).mean() < 0.005

@@ -13,6 +13,9 @@ from probsurf.sums.dense import weights
 
 _UNRESOLVED = 0.06  # the most that the variance left out at a centre may be, over the data's variance there
 _LEAST_INFORMATION = 4.0  # so that a term keeps a few centres however faint it is
+_MOST_INFORMATION = (
+    1e9 * _UNRESOLVED
+)  # centres that differ by less than this allows would be lost in rounding
 
 
 @compiled
@@ -70,10 +73,10 @@ def choose_centres(
     stretch = metric.inverse * (1 + 1e-4 * np.sqrt(np.arange(len(caps))))
     chosen, nearest = farthest_first(points * stretch, caps, priority, most)
     candidates = points[chosen]
-    root = np.sqrt((np.bincount(nearest, information, len(chosen)) + _LEAST_INFORMATION) * luck[chosen])
+    nearby = np.minimum(np.bincount(nearest, information, len(chosen)), _MOST_INFORMATION)
+    root = np.sqrt((nearby + _LEAST_INFORMATION) * luck[chosen])
     matrix = weights(candidates, candidates, metric, kernel)[0]
     matrix *= root
     matrix *= root[:, None]
-    tolerance = max(_UNRESOLVED, 1e-9 * root.max() ** 2)
-    _, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=tolerance, lower=True, overwrite_a=True)
+    _, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=_UNRESOLVED, lower=True, overwrite_a=True)
     return candidates[pivots[: max(rank, 1)] - 1]

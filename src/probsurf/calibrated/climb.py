@@ -5,7 +5,7 @@ import numpy as np
 from probsurf.calibrated.evidence import derivatives, matching_dispersion
 from probsurf.calibrated.fitting import Fit, Fitter, Guess
 from probsurf.calibrated.forms import DISPERSION, PRIOR_SHARES, Form
-from probsurf.calibrated.marginal import log_evidence
+from probsurf.calibrated.marginal import log_evidence, shortfall
 from probsurf.checks import Array
 
 _SETTLED = 0.1  # the gain in log evidence that is not worth another round,
@@ -37,7 +37,7 @@ class Climb:
         self._longest = np.ones_like(self._vector)
         if form.has_surface:  # a length scale that overshoots turns signal into noise, and is slow to return
             self._longest[form.slots[0].scales] = np.where(scales < 0.3, 0.4, 1)
-        self.log_posterior, self.hope, self.unrest = -np.inf, np.inf, np.inf
+        self.log_posterior, self.hope, self.slack, self.unrest = -np.inf, np.inf, np.inf, np.inf
 
     @property
     def work(self) -> float:
@@ -65,17 +65,25 @@ class Climb:
         self.fit = fitter.fit(self._form, self._vector, expansion, sites)
         self._plan(self._make_room())
 
+    def settle(self) -> None:
+        """End the climb: move the sites until they rest, and score that fit."""
+        if (settled := self._fitter.settle(self.fit, self.guess)) is not self.fit:
+            self.fit, self.log_posterior = settled, log_evidence(settled, self._fitter) + self._log_prior
+
     def _plan(self, is_growing: bool) -> None:
-        """Score the fit, and set the next step, the `hope` of further gain and the `unrest`, under 1 when settled."""
+        """Score the fit, and set the next step.
+
+        The score may yet gain `hope` from further steps, and `slack` from better sites. `unrest` is under 1 once
+        another round is not worth its time.
+        """
         fitter = self._fitter
         found, away = derivatives(self.fit, fitter.cells.cluster), self._vector - self._prior_mean
         gradient = found.gradient - self._prior_precision @ away
         self.curvature = found.information + self._prior_precision
         occam = np.linalg.slogdet(self._prior_precision)[1] - np.linalg.slogdet(self.curvature)[1]
         occam -= away @ self._prior_precision @ away
-        self.log_posterior = (
-            log_evidence(self.fit, fitter) + occam / 2 + np.log(PRIOR_SHARES[self._form.name])
-        )
+        self._log_prior = occam / 2 + np.log(PRIOR_SHARES[self._form.name])
+        self.log_posterior = log_evidence(self.fit, fitter) + self._log_prior
 
         step = _bounded_step(self.curvature, gradient, self._longest)
         # The average information overstates the curvature far from the peak: keep going faster, turn back slower.
@@ -88,9 +96,11 @@ class Climb:
             self.step[DISPERSION] = max(self.step[DISPERSION], leap - 0.5)
         # Newton's method expects to gain half of this. The additive form is cheap to keep, and slow to start.
         promise = float(gradient @ np.linalg.solve(self.curvature, gradient))
+        missed = shortfall(self.fit, self.guess)
+        self.slack = 8 * missed  # the estimate is low where a class is absent from very many trials
         self.hope = np.inf if is_growing else promise * (1 if self._form.has_surface else 2)
         negligible = _SETTLED + _SETTLED_EACH * self.fit.n_fitted
-        self.unrest = np.inf if is_growing else abs(gradient @ self.step) / 2 / negligible
+        self.unrest = np.inf if is_growing else max(abs(gradient @ self.step) / 2 / negligible, missed)
 
 
 def _bounded_step(curvature: Array, gradient: Array, longest: Array) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from scipy.special import softmax
@@ -13,8 +12,6 @@ from probsurf.calibrated.forms import DISPERSION, Form
 from probsurf.checks import Array
 from probsurf.runtime.progress import progress
 from probsurf.runtime.threads import run_all, use_threads
-
-T = TypeVar("T")
 
 _WORTH_THREADS = 3e7  # multiplications; below this, threads mostly wait for the interpreter
 _MOST_ROUNDS = 25
@@ -32,9 +29,15 @@ class Learned:
     spread: Array
 
 
-def _for_each(function: Callable[[Climb], T], climbs: list[Climb]) -> list[T]:
+def _for_each(function: Callable[[Climb], None], climbs: list[Climb]) -> None:
     with use_threads(None if max(climb.work for climb in climbs) > _WORTH_THREADS else 1):
-        return run_all(function, climbs)
+        run_all(function, climbs)
+
+
+def _contenders(climbs: list[Climb], gap: float, haste: float) -> list[Climb]:
+    """Return the climbs that may yet come within `gap` of the best. `haste` discounts their further steps."""
+    least = max(climb.log_posterior for climb in climbs) - gap
+    return [c for c in climbs if c.log_posterior + c.slack + min(c.hope, 1e300) / haste >= least]
 
 
 def _probe(fitter: Fitter, form: Form, scales: Array, guess: Guess) -> tuple[Array, Guess]:
@@ -59,20 +62,14 @@ def learn(fitter: Fitter, forms: list[Form], scales: Array, guess: Guess) -> lis
     with progress("Tuning") as advance:
         for done in range(_MOST_ROUNDS):
             _for_each(Climb.advance, climbs)
-            best = max(climb.log_posterior for climb in climbs)
             haste = 1.6 ** max(done - 4, 0)  # late rounds mostly chase the noise of choosing centres afresh
             if done:
-                climbs = [
-                    climb for climb in climbs if climb.log_posterior + climb.hope / haste > best - _HOPELESS
-                ]
-            if done == _MOST_ROUNDS - 1 or (done and all(climb.unrest < haste for climb in climbs)):
-                break
+                climbs = _contenders(climbs, _HOPELESS, haste)
+                if all(climb.unrest < haste for climb in climbs):
+                    break
             advance()
+    _for_each(Climb.settle, climbs := _contenders(climbs, -np.log(_LEAST_SHARE), np.inf))
     shares = softmax([climb.log_posterior for climb in climbs])
-    kept = {climbs[k]: shares[k] for k in np.argsort(-shares) if shares[k] > _LEAST_SHARE}
-
-    def finish(climb: Climb) -> Learned:
-        spread = np.linalg.cholesky(np.linalg.inv(climb.curvature))
-        return Learned(fitter.settle(climb.fit, climb.guess), float(kept[climb] / sum(kept.values())), spread)
-
-    return _for_each(finish, list(kept))
+    kept = [k for k in np.argsort(-shares) if shares[k] > _LEAST_SHARE]
+    spreads = [np.linalg.cholesky(np.linalg.inv(climb.curvature)) for climb in climbs]
+    return [Learned(climbs[k].fit, float(shares[k] / shares[kept].sum()), spreads[k]) for k in kept]
