@@ -55,6 +55,10 @@ class Climb:
         self._most = np.minimum(25 + 1.4 * sizes, limits).astype(int)
         return bool(is_growing)
 
+    def start_dispersion(self, logit: float) -> None:
+        """Start from this dispersion, and not from next to none."""
+        self._vector[DISPERSION] = logit
+
     def advance(self) -> None:
         """Take the planned step, move the sites towards the last fit, fit them, and plan the next step."""
         fitter, self._vector = self._fitter, self._vector + self.step

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 from scipy.special import softmax
 
 from probsurf.calibrated.climb import Climb
 from probsurf.calibrated.fitting import Fit, Fitter, Guess
-from probsurf.calibrated.forms import DISPERSION, Form
+from probsurf.calibrated.forms import DISPERSION, Form, dispersion
 from probsurf.checks import Array
 from probsurf.runtime.progress import progress
 from probsurf.runtime.threads import run_all, use_threads
@@ -17,6 +18,7 @@ _WORTH_THREADS = 3e7  # multiplications; below this, threads mostly wait for the
 _MOST_ROUNDS = 25
 _HOPELESS = 8.0  # the gap in log evidence at which a form is dropped
 _LEAST_SHARE = 0.02
+_SCORE = attrgetter("log_posterior")
 _PROBED_FROM, _PROBE_CENTRES = 500, 250
 
 
@@ -36,7 +38,7 @@ def _for_each(function: Callable[[Climb], None], climbs: list[Climb]) -> None:
 
 def _contenders(climbs: list[Climb], gap: float, haste: float) -> list[Climb]:
     """Return the climbs that may yet come within `gap` of the best. `haste` discounts their further steps."""
-    least = max(climb.log_posterior for climb in climbs) - gap
+    least = max(map(_SCORE, climbs)) - gap
     return [c for c in climbs if c.log_posterior + c.slack + min(c.hope, 1e300) / haste >= least]
 
 
@@ -53,12 +55,8 @@ def _probe(fitter: Fitter, form: Form, scales: Array, guess: Guess) -> tuple[Arr
     return 2 * scales * np.exp(step), guess.towards(climb.fit.guess)
 
 
-def learn(fitter: Fitter, forms: list[Form], scales: Array, guess: Guess) -> list[Learned]:
-    """Return the forms that keep a share, largest first, from first guesses at the scales and the log odds."""
-    if len(fitter.cells.points) >= _PROBED_FROM:
-        scales, guess = _probe(fitter, next(form for form in forms if form.name == "even"), scales, guess)
-    most = 150 + len(fitter.cells.points) // 6
-    climbs = [Climb(fitter, form, scales, guess, most) for form in forms]
+def _race(climbs: list[Climb]) -> list[Climb]:
+    """Advance the climbs until they rest, and return those that have kept up."""
     with progress("Tuning") as advance:
         for done in range(_MOST_ROUNDS):
             _for_each(Climb.advance, climbs)
@@ -68,6 +66,22 @@ def learn(fitter: Fitter, forms: list[Form], scales: Array, guess: Guess) -> lis
                 if all(climb.unrest < haste for climb in climbs):
                     break
             advance()
+    return climbs
+
+
+def learn(fitter: Fitter, forms: list[Form], scales: Array, guess: Guess) -> list[Learned]:
+    """Return the forms that keep a share, largest first, from first guesses at the scales and the log odds."""
+    if len(fitter.cells.points) >= _PROBED_FROM:
+        scales, guess = _probe(fitter, next(form for form in forms if form.name == "even"), scales, guess)
+    most = 150 + len(fitter.cells.points) // 6
+    climbs = _race([Climb(fitter, form, scales, guess, most) for form in forms])
+    lead = max(climbs, key=_SCORE).fit
+    if not lead.form.has_surface and dispersion(lead.vector) * np.median(fitter.cells.cluster) > 1:
+        # The surfaces took that noise for detail. Their evidence may have a higher peak that leaves it as noise.
+        again = Climb(fitter, forms[0], scales, guess, most)
+        again.start_dispersion(lead.vector[DISPERSION] - 0.5)
+        tries = _race([again]) + [climb for climb in climbs if climb.fit.form is forms[0]]
+        climbs = [max(tries, key=_SCORE), *(climb for climb in climbs if climb not in tries)]
     _for_each(Climb.settle, climbs := _contenders(climbs, -np.log(_LEAST_SHARE), np.inf))
     shares = softmax([climb.log_posterior for climb in climbs])
     kept = [k for k in np.argsort(-shares) if shares[k] > _LEAST_SHARE]

@@ -101,6 +101,8 @@ def slices(
         grid = Slice.through(model, [j], at, 150)
         drawn.append(_draw(grid, level, label, each))
         label_axes(grid, each, caption=False)
+        if (place_in_figure := each.get_subplotspec()) and not place_in_figure.is_first_col():
+            each.set_ylabel("")
         if j and "legend" in drawn[-1]:
             drawn[-1].pop("legend").remove()
     limits = np.array([each.get_ylim() for each in each_axes])
