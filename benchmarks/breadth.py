@@ -56,13 +56,19 @@ def framed(x, library):
     return __import__(library).DataFrame({f"x{j}": column for j, column in enumerate(x.T)}) if library else x
 
 
-def fit(kind, library=None, scale=1, settings=None, **shape):
+def fit(kind, library=None, recode=np.asarray, settings=None, **shape):
     def prepare(n):
         x, counts = survey(n, **shape)
-        X = framed(x * scale, library)
+        X = framed(recode(x), library)
         return lambda: fitted_error(kind(**settings or {}), X, counts, x)
 
     return prepare
+
+
+def in_phase(x):
+    """Return inputs whose first is a phase of period 1, of which the truth is then a smooth function."""
+    sign = np.where(np.arange(len(x)) % 2, 1, -1)
+    return np.column_stack([sign * np.arccos(1 - 2 * x[:, 0]) / (2 * np.pi), x[:, 1]])
 
 
 def in_districts(x):
@@ -217,8 +223,8 @@ def blank_maps(_):
 
 
 GP = "scikit-learn's GP"
-SPHERE = {"scale": [40, 20], "settings": {"space": {(0, 1): "sphere"}}}
-PERIODIC = {"settings": {"space": {0: Periodic(1)}}}
+SPHERE = {"recode": lambda x: x * [40, 20], "settings": {"space": {(0, 1): "sphere"}}}
+PERIODIC = {"recode": in_phase, "settings": {"space": {0: Periodic(1)}}}
 RANDOM_EFFECT = "mgcv, with a random effect", r_fit("bam", {"d": 3}, in_districts, k=10, factor=3)
 SMOOTHERS = {"Beta": Beta, "Calibrated": Calibrated}
 MODELS = SMOOTHERS | {"Partition": Partition}
@@ -232,7 +238,7 @@ def fits():
         for layout in "clustered", "repeated":
             yield f"{name}, {layout}", 30_000, fit(kind, layout=layout), bam(layout=layout)
         yield f"{name}, sphere", 30_000, fit(kind, **SPHERE), bam()
-        yield f"{name}, periodic", 30_000, fit(kind, **PERIODIC), bam()
+        yield f"{name}, periodic", 30_000, fit(kind, **PERIODIC), ("mgcv", r_fit("bam", {}, in_phase, k=10))
         yield f"{name}, 100 categories", 3000, districts(kind), RANDOM_EFFECT
     for name, kind in ("Dirichlet", Dirichlet), ("Calibrated", Calibrated):
         for q in 5, 50:

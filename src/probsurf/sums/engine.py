@@ -17,7 +17,7 @@ from probsurf.sums.sources import Sources
 
 ALGORITHMS = ("auto", "exact", "tree", "grid", "product")
 _TRIVIAL = 100_000  # pairs: so few that planning would take longer than summing them
-_SMALL = 4e6  # nanoseconds: no grid or product repays its set-up below this
+_SMALL = 1.5e6  # nanoseconds: no grid or product repays its set-up below this
 
 
 @dataclass(frozen=True)
@@ -172,7 +172,7 @@ class KernelSums:
             return best, None
         plan = self.grid_plan(metric, tolerance, refinement, margin=0.125 * (request.own[0] < 0))
         stencil = STENCIL ** (n_axes - 1)
-        grid_cost = 2e6 + plan.cost * (outline.n_columns + n_outputs + 4)
+        grid_cost = 1e6 + plan.cost * (outline.n_columns + n_outputs + 4)
         grid_cost += outline.n_points * outline.n_columns * (4 + stencil)
         grid_cost += n_queries * (n_outputs + 1) * (8 + 1.5 * stencil)
         fits = plan.n_nodes * (2 * outline.n_columns + n_outputs + 4) < grid.MAX_VALUES
