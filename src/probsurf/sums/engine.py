@@ -197,8 +197,9 @@ class KernelSums:
         outline = self.sources.outline
         nodes = refinement * grid.nodes_per_scale(self.kernel, len(metric.inverse), tolerance.grid)
         reach = self.kernel.reach(0.05 * tolerance.grid * self.floor / outline.mass)
-        # Only tuning, which needs no margin, comes back with other length scales.
-        density = 1.05 * nodes * metric.inverse if margin else grid.ladder(nodes * metric.inverse)
+        # Tuning, which needs no margin, comes back with other length scales. A kernel with a kink needs the slack.
+        is_tight = margin and self.kernel.code == GAUSSIAN
+        density = 1.05 * nodes * metric.inverse if is_tight else grid.ladder(nodes * metric.inverse)
         return grid.Plan.make(outline.region, metric, self.kernel, density, reach, margin=margin)
 
     def _share_within(self, request: Request, n_queries: int, reach: float) -> float:
