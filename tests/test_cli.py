@@ -72,7 +72,8 @@ def frame(text):
 )
 def test_fit_and_predict_match_the_library(run, options, expected):
     assert type(expected).__name__ in run(f"{FIT} {options} -o m")
-    data, out = pd.read_csv("data.csv"), frame(run("predict m data.csv"))
+    data = pd.read_csv("data.csv", float_precision="round_trip")  # a sampler magnifies the last digit
+    out = frame(run("predict m data.csv"))
     assert list(out) == [*data, "mean", "std", "lower", "upper", "extrapolated"]
     posterior = expected.fit(data[["lon", "lat"]], data.sick, data.seen).posterior(data[["lon", "lat"]])
     pd.testing.assert_frame_equal(out, pd.concat([data, posterior.to_frame()], axis=1), rtol=1e-6)
