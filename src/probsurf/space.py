@@ -80,9 +80,14 @@ def read_parts(space: Any, table: Table) -> tuple[Part, ...]:
     return tuple(sorted(parts, key=lambda part: (part.kind == "category", min(part.columns))))
 
 
+def first_columns(parts: Sequence[Part], kind: str) -> list[int]:
+    """Return the first column of each part of one kind."""
+    return [part.columns[0] for part in parts if part.kind == kind]
+
+
 def learn_inputs(table: Table, parts: Sequence[Part]) -> Inputs:
     """Describe a table's columns, of which the parts say which are categories."""
-    return Inputs.learn(table, [part.columns[0] for part in parts if part.kind == "category"])
+    return Inputs.learn(table, first_columns(parts, "category"))
 
 
 def _as_tuple(key: Any) -> tuple[Any, ...]:
@@ -120,8 +125,8 @@ def wrap(x: Array, parts: Sequence[Part], names: Sequence[str]) -> Array:
 def across_date_line(box: Array, x: Array, parts: Sequence[Part]) -> Array:
     """Return the box of the locations `x`, with longitudes that run on past 180 if they straddle the date line."""
     box = box.copy()
-    for j in (part.columns[0] for part in parts if part.kind == "sphere" and len(x)):
-        if np.ptp(x[:, j]) > 180 > np.ptp(eastward := x[:, j] % 360):
+    for j in first_columns(parts, "sphere"):
+        if len(x) and np.ptp(x[:, j]) > 180 > np.ptp(eastward := x[:, j] % 360):
             box[j] = eastward.min(), eastward.max()
     return box
 
@@ -172,7 +177,7 @@ class Space:
     def unwrap(self, x: Array) -> Array:
         """Return wrapped inputs with their longitudes as the box has them."""
         x = x.copy()
-        for j in (part.columns[0] for part in self.parts if part.kind == "sphere"):
+        for j in first_columns(self.parts, "sphere"):
             x[:, j] += 360 * (x[:, j] + 360 <= self.box[j, 1] + 1e-9)
         return x
 

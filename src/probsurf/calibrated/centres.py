@@ -13,9 +13,7 @@ from probsurf.sums.dense import weights
 
 _UNRESOLVED = 0.06  # the most that the variance left out at a centre may be, over the data's variance there
 _LEAST_INFORMATION = 4.0  # so that a term keeps a few centres however faint it is
-_MOST_INFORMATION = (
-    1e9 * _UNRESOLVED
-)  # centres that differ by less than this allows would be lost in rounding
+_MOST_INFORMATION = 1e9 * _UNRESOLVED  # more would ask for centres whose difference is lost in rounding
 
 
 @compiled

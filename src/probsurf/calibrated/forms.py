@@ -62,9 +62,8 @@ class Form:
     ) -> list["Form"]:
         """Return the forms to compare. Unless a kernel is given, the uneven form has the rougher one."""
         uneven = cls("uneven", kernel or Kernel(MATERN52), space, most_centres)
-        if (
-            d := cells.points.shape[1]
-        ) <= 3:  # beyond that, data are too sparse to show where a surface is rough
+        d = cells.points.shape[1]
+        if d <= 3:  # beyond that, data are too sparse to show where a surface is rough
             # The relief must change more slowly than the surface, whose first guess has the length `scales`.
             metric = space.metric.scaled(np.maximum(_RELIEF_SCALE * np.sqrt(d), 2 * scales))
             faint = np.full(len(cells.points), 0.2)

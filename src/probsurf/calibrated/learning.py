@@ -36,10 +36,10 @@ def _for_each(function: Callable[[Climb], None], climbs: list[Climb]) -> None:
         run_all(function, climbs)
 
 
-def _contenders(climbs: list[Climb], gap: float, haste: float) -> list[Climb]:
-    """Return the climbs that may yet come within `gap` of the best. `haste` discounts their further steps."""
-    least = max(map(_SCORE, climbs)) - gap
-    return [c for c in climbs if c.log_posterior + c.slack + min(c.hope, 1e300) / haste >= least]
+def _contenders(climbs: list[Climb], haste: float) -> list[Climb]:
+    """Return the climbs that may yet come near the best. `haste` discounts their further steps."""
+    least = max(map(_SCORE, climbs)) - _HOPELESS
+    return [c for c in climbs if c.log_posterior + c.slack + c.hope / haste >= least]
 
 
 def _probe(fitter: Fitter, form: Form, scales: Array, guess: Guess) -> tuple[Array, Guess]:
@@ -62,7 +62,7 @@ def _race(climbs: list[Climb]) -> list[Climb]:
             _for_each(Climb.advance, climbs)
             haste = 1.6 ** max(done - 4, 0)  # late rounds mostly chase the noise of choosing centres afresh
             if done:
-                climbs = _contenders(climbs, _HOPELESS, haste)
+                climbs = _contenders(climbs, haste)
                 if all(climb.unrest < haste for climb in climbs):
                     break
             advance()
@@ -82,8 +82,10 @@ def learn(fitter: Fitter, forms: list[Form], scales: Array, guess: Guess) -> lis
         again.start_dispersion(lead.vector[DISPERSION] - 0.5)
         tries = _race([again]) + [climb for climb in climbs if climb.fit.form is forms[0]]
         climbs = [max(tries, key=_SCORE), *(climb for climb in climbs if climb not in tries)]
-    _for_each(Climb.settle, climbs := _contenders(climbs, -np.log(_LEAST_SHARE), np.inf))
+    least = max(map(_SCORE, climbs)) + np.log(_LEAST_SHARE)
+    climbs = [climb for climb in climbs if climb.log_posterior + climb.slack >= least]
+    _for_each(Climb.settle, climbs)
     shares = softmax([climb.log_posterior for climb in climbs])
     kept = [k for k in np.argsort(-shares) if shares[k] > _LEAST_SHARE]
-    spreads = [np.linalg.cholesky(np.linalg.inv(climb.curvature)) for climb in climbs]
+    spreads = {k: np.linalg.cholesky(np.linalg.inv(climbs[k].curvature)) for k in kept}
     return [Learned(climbs[k].fit, float(shares[k] / shares[kept].sum()), spreads[k]) for k in kept]

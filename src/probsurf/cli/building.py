@@ -46,11 +46,12 @@ def _parameters(settings: Settings) -> dict[str, Any]:
 def build(kinds: Sequence[Kind], settings: Settings, roles: Roles, seen: Sequence[Any]) -> dict[str, Any]:
     """Return an estimator of each kind. A setting must apply to at least one of them."""
     classes, positive = roles.classes(seen)
-    given, models, unused = _parameters(settings), {}, set(_parameters(settings)) - {"seed"}
+    given, space = _parameters(settings), roles.space()
+    models, unused = {}, set(given) - {"seed"}
     for kind in kinds:
-        name = _FAMILIES[kind].format("Beta" if len(classes) == 2 else "Dirichlet")
-        model = getattr(probsurf, name)(classes=classes, pos_label=positive)
-        if space := roles.space():
+        family = _FAMILIES[kind].format("Beta" if len(classes) == 2 else "Dirichlet")
+        model = getattr(probsurf, family)(classes=classes, pos_label=positive)
+        if space:
             if kind == "partition":
                 raise ValueError("--sphere, --plane and --periodic do not apply to --model partition.")
             model.set_params(space=space)

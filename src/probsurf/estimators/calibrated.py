@@ -109,10 +109,10 @@ class CalibratedKernelProcess(KernelEstimator):
             self._set_training(replace(self._training, data=Abridged.of(data)))
 
     def _update(self, before: Self) -> None:
-        space, data = before._training.space, self._training.data  # the hyperparameters belong to that box
         if self._has_outgrown(before):
             self._fit()
             return
+        space, data = before._training.space, self._training.data  # the hyperparameters belong to the old box
         assert isinstance(data, Locations)
         self._set_training(
             replace(self._training, space=space, data=replace(data, points=space.embed(data.x)))

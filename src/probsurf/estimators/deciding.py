@@ -14,6 +14,7 @@ from probsurf.estimators.base import Estimator
 from probsurf.posterior import View
 from probsurf.runtime.progress import progress
 from probsurf.runtime.threads import use_threads
+from probsurf.space import first_columns
 
 MAX_DRAWN = 1 << 31  # values that `sample_surfaces` returns: sixteen gigabytes
 
@@ -210,6 +211,6 @@ class DecidingEstimator(Estimator):
         allowed = self._posterior_at(x, self._view_of(label)).exceedance(t) <= risk
         if len(data := self._training.data):
             tested = enclosing(data.map(lambda part: extremes(part.x)))
-            for j in (part.columns[0] for part in self._training.space.parts if part.kind == "line"):
+            for j in first_columns(self._training.space.parts, "line"):
                 allowed &= suggestions.within_one_step(x[:, j], *tested[j])
         return allowed

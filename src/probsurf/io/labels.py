@@ -48,9 +48,8 @@ def labels(cells: Array, known: Sequence[Any] = (), keep_case: bool = False) -> 
         raise RowError("", row, None, cells[row], problem)
     names |= {shared(label): label for label in known}
     lookup = {cell: names[each] for each, found in spellings.items() for cell in found}
-    lookup |= {
-        label: label for label in known if label in lookup
-    }  # a model from Python may know "a" and "a."
+    # A model from Python may know both "a" and "a.".
+    lookup |= {label: label for label in known if label in lookup}
     merged = [sorted(set(map(tidy, found))) for found in spellings.values()]
     values = np.fromiter(map(lookup.get, cells.tolist()), object, len(cells))
     return values, [found for found in merged if len(found) > 1]

@@ -40,8 +40,9 @@ def refuse_inner_totals(source: Source, columns: Sequence[Array]) -> None:
         row for row, (_, cells) in enumerate(source.records()) if row < len(counts) and _is_marked(cells)
     ]
     runs = np.array([run[bool(k) :].sum(axis=0) for k, run in enumerate(np.split(counts, marked))])
+    whole = runs.sum(axis=0)
     for row, above, below in zip(marked, runs, runs[1:], strict=False):
-        is_sum = np.isclose(counts[row], [above, below, runs.sum(axis=0)], rtol=1e-9).all(axis=1).any()
+        is_sum = np.isclose(counts[row], [above, below, whole], rtol=1e-9).all(axis=1).any()
         if is_sum and counts[row].any() and row < len(counts) - 1:
             raise ValueError(
                 f"{source.where(row)}: this row is a total of others, which would then count twice. Delete the totals."

@@ -57,7 +57,7 @@ def gammas(shapes: Array, rng: np.random.Generator) -> Array:
     That is twice as fast as NumPy's own loop, which is left the few draws that the method rejects.
     """
     d = shapes.ravel() - 1 / 3
-    (radius, angle) = rng.random((2, (shapes.size + 1) // 2), np.float32)
+    radius, angle = rng.random((2, (shapes.size + 1) // 2), np.float32)
     radius, angle = np.sqrt(-2 * np.log(1 - radius)), angle * np.float32(2 * np.pi)
     z = np.concatenate([radius * np.cos(angle), radius * np.sin(angle)])[: shapes.size]
     v = np.maximum(1 + z / np.sqrt(9 * d), 1e-30)

@@ -161,11 +161,8 @@ def surface(
         values, name, palette = posterior.exceedance(t), f"chance that {about} > {t:g}", "cividis"
         limits: tuple[float | None, float | None] = (0, 1)
     elif show == "width":
-        values, name = (
-            np.diff(posterior.interval(level), axis=0)[0],
-            f"width of the {100 * level:g}% interval",
-        )
-        palette, limits = "magma", (0, None)
+        values = np.diff(posterior.interval(level), axis=0)[0]
+        name, palette, limits = f"width of the {100 * level:g}% interval", "magma", (0, None)
     else:
         values, name, palette, limits = posterior.mean, about, "viridis", _colour_range(posterior)
     image = _image(

@@ -123,10 +123,8 @@ def _by_axes(
     n_counts: int,
     slopes: bool,
 ) -> Array:
-    margin, (factors, falls) = (
-        plan.margin.astype(int),
-        zip(*(kernel(h2.ravel()) for h2 in shares), strict=True),
-    )
+    margin = plan.margin.astype(int)
+    factors, falls = zip(*(kernel(h2.ravel()) for h2 in shares), strict=True)
     derivatives = [fall * h2.ravel() for fall, h2 in zip(falls, shares, strict=True)]
     groups = np.repeat(metric.starts, metric.ends - metric.starts).tolist() if slopes else []
     sums = product_rule(masses, factors, derivatives, groups, margin)
