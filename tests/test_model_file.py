@@ -124,5 +124,12 @@ def test_a_newer_file(saved):
 @pytest.mark.parametrize(("name", "case"), json.loads((DATA / "models/expected.json").read_text()).items())
 def test_files_of_every_released_version_open(name, case):
     queries = pd.DataFrame(case["queries"]) if isinstance(case["queries"], dict) else case["queries"]
-    posterior = probsurf.load(DATA / "models" / name).posterior(queries)
+    model = probsurf.load(DATA / "models" / name)
+    if "settings" in case:
+        assert " ".join(repr(model).split()) == case["settings"]
+        assert [model.summary().facts[key] for key in ("locations", "counts")] == [
+            case["locations"],
+            case["counts"],
+        ]
+    posterior = model.posterior(queries)
     np.testing.assert_allclose([posterior.mean, posterior.std], [case["mean"], case["std"]], rtol=1e-5)
