@@ -6,9 +6,9 @@ import numpy as np
 from numba import cuda
 
 from probsurf import BetaKernelProcess
-from probsurf.kernels import GAUSSIAN, Kernel
-from probsurf.metric import Metric
+from probsurf.data.metric import Metric
 from probsurf.sums import KernelSums, Own, Placement
+from probsurf.sums.kernels import GAUSSIAN, Kernel
 
 
 def keops(x, columns):

@@ -13,7 +13,7 @@ from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_limits
 
 from probsurf import PartitionOfUnityClassifier
-from probsurf.locations.data import Locations
+from probsurf.data.locations import Locations
 from probsurf.partition import sampling
 from probsurf.partition.bases import TensorBasis, bernstein
 from probsurf.partition.chain import Target

@@ -21,9 +21,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from probsurf import BetaKernelProcess
-from probsurf.kernels import GAUSSIAN, NAMES, Kernel
-from probsurf.metric import Metric
+from probsurf.data.metric import Metric
 from probsurf.sums import KernelSums, LocalSources
+from probsurf.sums.kernels import GAUSSIAN, NAMES, Kernel
 
 
 def against_r():

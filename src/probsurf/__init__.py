@@ -13,11 +13,11 @@ _HOMES = {
     "TwinBetaKernelProcess": "estimators.twin",
     "TwinDirichletKernelProcess": "estimators.twin",
     "PartitionOfUnityClassifier": "estimators.partition",
-    "LocationKFold": "selection",
-    "ModelFileError": "modelfile",
-    "Periodic": "space",
-    "count_scorer": "selection",
-    "count_table": "counts",
+    "LocationKFold": "checking.selection",
+    "ModelFileError": "estimators.modelfile",
+    "Periodic": "data.space",
+    "count_scorer": "checking.selection",
+    "count_table": "data.counts",
     "load": "estimators.loading",
 }
 _MODULES = ("diagnostics", "io", "plots")
@@ -25,15 +25,15 @@ ESTIMATORS = tuple(name for name in _HOMES if name.endswith(("Process", "Classif
 
 if TYPE_CHECKING:
     from probsurf import diagnostics, io, plots  # noqa: F401
-    from probsurf.counts import count_table
+    from probsurf.checking.selection import LocationKFold, count_scorer
+    from probsurf.data.counts import count_table
+    from probsurf.data.space import Periodic
     from probsurf.estimators.calibrated import CalibratedKernelProcess
     from probsurf.estimators.loading import load
+    from probsurf.estimators.modelfile import ModelFileError
     from probsurf.estimators.partition import PartitionOfUnityClassifier
     from probsurf.estimators.published import BetaKernelProcess, DirichletKernelProcess
     from probsurf.estimators.twin import TwinBetaKernelProcess, TwinDirichletKernelProcess
-    from probsurf.modelfile import ModelFileError
-    from probsurf.selection import LocationKFold, count_scorer
-    from probsurf.space import Periodic
 
 __all__ = [
     "BetaKernelProcess",

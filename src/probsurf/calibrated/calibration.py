@@ -11,17 +11,17 @@ from probsurf.calibrated.forms import Form
 from probsurf.calibrated.inference import latent_classes, overall_log_odds
 from probsurf.calibrated.learning import Learned, learn
 from probsurf.calibrated.mixture import Calibrated
-from probsurf.checks import Array
-from probsurf.kernels import GAUSSIAN, Kernel
-from probsurf.locations.data import Data
-from probsurf.locations.samples import sample
+from probsurf.data.checks import Array
+from probsurf.data.locations import Data
+from probsurf.data.samples import sample
+from probsurf.data.space import Space
 from probsurf.posterior.beta import other_classes
 from probsurf.process.losses import Criterion
 from probsurf.process.priors import Fixed, smoothed_proportions
 from probsurf.process.tuning import tune
 from probsurf.process.update import Process
-from probsurf.space import Space
 from probsurf.sums import Placement
+from probsurf.sums.kernels import GAUSSIAN, Kernel
 
 _PILOT_SCORED = 500  # locations; a first guess needs no more
 

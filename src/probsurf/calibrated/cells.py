@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from probsurf.boxes import extremes
-from probsurf.checks import Array
-from probsurf.counts import row_totals
-from probsurf.locations.curve import group_equal_rows
-from probsurf.locations.data import Data, Locations
-from probsurf.locations.reductions import boxes_of, totals_by_box
-from probsurf.locations.samples import lottery, sample
-from probsurf.metric import Metric
+from probsurf.data.boxes import extremes
+from probsurf.data.checks import Array
+from probsurf.data.counts import row_totals
+from probsurf.data.curve import group_equal_rows
+from probsurf.data.locations import Data, Locations
+from probsurf.data.metric import Metric
+from probsurf.data.reductions import boxes_of, totals_by_box
+from probsurf.data.samples import lottery, sample
 
 MOST_CELLS = 3000
 _LEAST_CELLS = 700  # fewer would not show the dispersion

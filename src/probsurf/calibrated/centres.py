@@ -3,13 +3,13 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from probsurf.checks import Array
-from probsurf.kernels import Kernel
-from probsurf.metric import Metric
+from probsurf.data.checks import Array
+from probsurf.data.metric import Metric
 from probsurf.runtime import lanes
 from probsurf.runtime.jit import compiled
 from probsurf.runtime.lanes import WIDTH, load, store
 from probsurf.sums.dense import weights
+from probsurf.sums.kernels import Kernel
 
 _UNRESOLVED = 0.06  # the most that the variance left out at a centre may be, over the data's variance there
 _LEAST_INFORMATION = 4.0  # so that a term keeps a few centres however faint it is

@@ -6,7 +6,7 @@ from probsurf.calibrated.evidence import derivatives, matching_dispersion
 from probsurf.calibrated.fitting import Fit, Fitter, Guess
 from probsurf.calibrated.forms import DISPERSION, PRIOR_SHARES, Form
 from probsurf.calibrated.marginal import log_evidence, shortfall
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 
 _SETTLED = 0.1  # the gain in log evidence that is not worth another round,
 _SETTLED_EACH = 0.006  # and more for each degree of freedom that the fit has

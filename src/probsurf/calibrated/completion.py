@@ -10,10 +10,10 @@ from probsurf.calibrated.forms import dispersion
 from probsurf.calibrated.inference import Sites, Weights, design_effect, latent_classes
 from probsurf.calibrated.learning import Learned
 from probsurf.calibrated.member import Member
-from probsurf.checks import Array
-from probsurf.counts import row_totals
-from probsurf.locations.data import Data, Locations
-from probsurf.locations.reductions import add_over_blocks, totals_by_box
+from probsurf.data.checks import Array
+from probsurf.data.counts import row_totals
+from probsurf.data.locations import Data, Locations
+from probsurf.data.reductions import add_over_blocks, totals_by_box
 from probsurf.posterior.special import logistic
 
 _MOST_PASSES = 8

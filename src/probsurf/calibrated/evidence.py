@@ -8,7 +8,7 @@ from scipy.special import expit
 from probsurf.calibrated.fitting import Fit
 from probsurf.calibrated.forms import DISPERSION, dispersion
 from probsurf.calibrated.inference import design_effect
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 from probsurf.sums import Placement
 
 

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from probsurf.checks import Array
-from probsurf.kernels import Kernel
-from probsurf.metric import Metric
+from probsurf.data.checks import Array
+from probsurf.data.metric import Metric
 from probsurf.sums import KernelSums, Placement
 from probsurf.sums.dense import slope_sums, weights
+from probsurf.sums.kernels import Kernel
 
 _INTERCEPT = 1.5  # the prior's standard deviation about the overall log odds
 _TREND_RANGE = 0.75  # from the middle of the box; a trend is not continued beyond

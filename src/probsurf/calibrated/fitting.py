@@ -9,8 +9,8 @@ from probsurf.calibrated.centres import choose_centres
 from probsurf.calibrated.expansion import Expansion
 from probsurf.calibrated.forms import Form, dispersion
 from probsurf.calibrated.inference import Sites, Weights, design_effect, logistic_moments
-from probsurf.checks import Array
-from probsurf.counts import row_totals
+from probsurf.data.checks import Array
+from probsurf.data.counts import row_totals
 from probsurf.sums import Placement
 
 _MOST_STEPS = 40

@@ -12,10 +12,10 @@ from scipy.special import expit
 from probsurf.calibrated.cells import Cells
 from probsurf.calibrated.centres import choose_centres
 from probsurf.calibrated.expansion import Expansion, Term
-from probsurf.checks import Array
-from probsurf.kernels import GAUSSIAN, MATERN52, Kernel
-from probsurf.metric import Metric
-from probsurf.space import Space
+from probsurf.data.checks import Array
+from probsurf.data.metric import Metric
+from probsurf.data.space import Space
+from probsurf.sums.kernels import GAUSSIAN, MATERN52, Kernel
 
 # Every form has a linear trend and, with several inputs, a curve along each. The first two add a surface over
 # all the inputs; an uneven surface's amplitude may change from place to place.

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from probsurf.calibrated.expansion import inverse_cholesky
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 from probsurf.posterior.special import logistic
 from probsurf.runtime.threads import blocks, run_all
 

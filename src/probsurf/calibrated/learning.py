@@ -10,7 +10,7 @@ from scipy.special import softmax
 from probsurf.calibrated.climb import Climb
 from probsurf.calibrated.fitting import Fit, Fitter, Guess
 from probsurf.calibrated.forms import DISPERSION, Form, dispersion
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 from probsurf.runtime.progress import progress
 from probsurf.runtime.threads import run_all, use_threads
 

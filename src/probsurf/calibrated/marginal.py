@@ -12,8 +12,8 @@ import numpy as np
 from probsurf.calibrated.fitting import Fit, Fitter, Guess
 from probsurf.calibrated.forms import dispersion
 from probsurf.calibrated.inference import design_effect, latent_classes
-from probsurf.checks import Array
-from probsurf.counts import row_totals
+from probsurf.data.checks import Array
+from probsurf.data.counts import row_totals
 from probsurf.posterior.special import log_rising
 from probsurf.runtime.jit import compiled, subroutine
 

@@ -8,7 +8,7 @@ import numpy as np
 from probsurf.calibrated.expansion import Expansion
 from probsurf.calibrated.forms import Form
 from probsurf.calibrated.inference import Weights
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 
 # `moves` count how an uncertain amplitude shifts the mean, but not how it changes the variance, and an uneven
 # surface's amplitude is poorly known at any one place.

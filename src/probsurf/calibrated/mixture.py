@@ -6,18 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from probsurf.boxes import extremes
 from probsurf.calibrated.inference import latent_classes, logistic_moments, squared_norms
 from probsurf.calibrated.member import Member
-from probsurf.checks import Array
-from probsurf.kernels import GAUSSIAN, Kernel
-from probsurf.locations.data import NEXT_TO_NO_DATA
-from probsurf.metric import Metric
+from probsurf.data.boxes import extremes
+from probsurf.data.checks import Array
+from probsurf.data.locations import NEXT_TO_NO_DATA
+from probsurf.data.metric import Metric
 from probsurf.posterior.beta import other_classes
 from probsurf.process.tuning import longest_scales
 from probsurf.runtime.threads import blocks, run_all
 from probsurf.sums import KernelSums, Placement
 from probsurf.sums.fields import random_field
+from probsurf.sums.kernels import GAUSSIAN, Kernel
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from probsurf.io.header import position
+from probsurf.io.tables.header import position
 
 
 def say(*lines: str) -> None:
@@ -40,7 +40,7 @@ def numbers(text: str, flag: str) -> list[float]:
 def open_model(model: Path, output: Path | None, *inputs: Path | None, **settings: Any) -> Any:
     """Load a model, once the output is known not to be one of the inputs."""
     from probsurf.estimators.loading import load
-    from probsurf.io.writing import check_output
+    from probsurf.io.tables.writing import check_output
 
     check_output(output, [model, *inputs])
     return load(model, **{name: value for name, value in settings.items() if value is not None})
@@ -48,7 +48,7 @@ def open_model(model: Path, output: Path | None, *inputs: Path | None, **setting
 
 def held_at(model: Any, items: tuple[str, ...]) -> dict[str, str]:
     """Return the items of ``--at``, with the model's own spelling of each input and category."""
-    from probsurf.io.labels import label_key
+    from probsurf.io.tables.labels import label_key
 
     inputs, held = model._training.inputs, {}
     for name, value in pairs(items, "--at").items():
@@ -61,7 +61,7 @@ def held_at(model: Any, items: tuple[str, ...]) -> dict[str, str]:
 
 def find_label(text: str | None, labels: Sequence[Any], flag: str) -> Any:
     """Return the label that the user means, if any."""
-    from probsurf.io.labels import label_key
+    from probsurf.io.tables.labels import label_key
 
     if text is None:
         return None

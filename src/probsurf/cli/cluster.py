@@ -12,11 +12,11 @@ from probsurf.cli.building import build
 from probsurf.cli.options import Columns, Kind, Settings
 from probsurf.cli.roles import Roles
 from probsurf.estimators.published import NEEDS_ITS_ROWS
-from probsurf.io.header import position
-from probsurf.io.reading import Reading
-from probsurf.io.results import geojson_coordinates
-from probsurf.io.sql import workspace
-from probsurf.io.writing import TableWriter, check_output
+from probsurf.io.maps.results import geojson_coordinates
+from probsurf.io.tables.header import position
+from probsurf.io.tables.reading import Reading
+from probsurf.io.tables.sql import workspace
+from probsurf.io.tables.writing import TableWriter, check_output
 from probsurf.runtime.extras import extra
 
 

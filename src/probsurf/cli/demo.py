@@ -35,7 +35,7 @@ def demo(*, output: Output = Path("probsurf-demo")) -> None:
     from sklearn.model_selection import train_test_split
 
     import probsurf
-    from probsurf.inputs import Table
+    from probsurf.data.inputs import Table
     from probsurf.runtime.atomic import replacing
 
     output.mkdir(parents=True, exist_ok=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from probsurf.cli.arguments import say
 from probsurf.cli.options import Columns, Input, Kind, Output, ReadingOptions, Settings
-from probsurf.io.reading import Reading
+from probsurf.io.tables.reading import Reading
 
 _DEFAULTS, _AS_IT_COMES = Settings(), Reading()
 
@@ -19,8 +19,8 @@ def _prepared(
     """Yield the estimators and the arguments of their ``fit``. Errors in the block name the file's lines."""
     from probsurf.cli.building import build
     from probsurf.cli.roles import Roles
-    from probsurf.io.sql import workspace
-    from probsurf.io.tables import read_table
+    from probsurf.io.tables.sql import workspace
+    from probsurf.io.tables.table import read_table
 
     roles = Roles(columns)
     with workspace() as work:
@@ -62,7 +62,7 @@ def fit(
     scheduler
         Fit on a Dask cluster: its address, or local. DATA is then a pattern of Parquet files.
     """
-    from probsurf.io.writing import TABLE_SUFFIXES, check_output
+    from probsurf.io.tables.writing import TABLE_SUFFIXES, check_output
 
     check_output(output, [data])
     if output.suffix.lower() in TABLE_SUFFIXES:
@@ -113,7 +113,7 @@ def check(
     level
         The level of the intervals for held-out counts.
     """
-    from probsurf.diagnostics import compare
+    from probsurf.checking.diagnostics import compare
 
     with _prepared(data, columns, model, settings, reading) as (estimators, arguments):
         print(

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from probsurf.io.reading import Reading
+from probsurf.io.tables.reading import Reading
 
 Input = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from probsurf.cli.arguments import find_label, held_at, numbers, open_model, pairs, say
 from probsurf.cli.options import Input, OptionalOutput, ReadingOptions
-from probsurf.io.reading import Reading
+from probsurf.io.tables.reading import Reading
 
 _AS_IT_COMES = Reading()
 
@@ -129,10 +129,10 @@ def average(
     seed
         Seeds them.
     """
-    from probsurf.io.results import read_points
-    from probsurf.io.rows import Column
-    from probsurf.io.sql import workspace
-    from probsurf.io.writing import TableWriter
+    from probsurf.io.maps.results import read_points
+    from probsurf.io.tables.rows import Column
+    from probsurf.io.tables.sql import workspace
+    from probsurf.io.tables.writing import TableWriter
 
     fitted = open_model(model, output, points)
     extra = ([Column(weights, "count")] if weights else []) + ([Column(by, "label")] if by else [])
@@ -195,10 +195,10 @@ def suggest(
     seed
         Makes the picks repeatable.
     """
-    from probsurf.io.results import geojson_coordinates, read_points
-    from probsurf.io.sql import workspace
-    from probsurf.io.wanted import Wanted
-    from probsurf.io.writing import TableWriter
+    from probsurf.io.maps.results import geojson_coordinates, read_points
+    from probsurf.io.maps.wanted import Wanted
+    from probsurf.io.tables.sql import workspace
+    from probsurf.io.tables.writing import TableWriter
 
     if target is not None and goal != "level":
         raise ValueError("--target goes with --goal level.")

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 import probsurf
-from probsurf.checks import Array
 from probsurf.cli.arguments import find_label, numbers, pairs, split
 from probsurf.cli.options import Columns
-from probsurf.counts import MAX_UNDECLARED
-from probsurf.io.header import position
-from probsurf.io.labels import BOOLEANS, label_key
-from probsurf.io.rows import Column, Rows
+from probsurf.data.checks import Array
+from probsurf.data.counts import MAX_UNDECLARED
+from probsurf.io.tables.header import position
+from probsurf.io.tables.labels import BOOLEANS, label_key
+from probsurf.io.tables.rows import Column, Rows
 
 
 def _has_stray_answers(keys: set[str]) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from probsurf.cli.arguments import find_label, held_at, open_model, split
 from probsurf.cli.options import Output, Showing
-from probsurf.io.header import position
+from probsurf.io.tables.header import position
 
 _USUAL = Showing()
 

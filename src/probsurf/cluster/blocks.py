@@ -7,7 +7,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from probsurf.inputs import is_lazy
+from probsurf.data.inputs import is_lazy
 
 _FAN_IN = 4
 

@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 
 import dask
 
-from probsurf.checks import Array
 from probsurf.cluster.blocks import combined, shared
-from probsurf.locations.data import Locations
+from probsurf.data.checks import Array
+from probsurf.data.locations import Locations
+from probsurf.data.space import Space
 from probsurf.runtime.threads import use_threads
-from probsurf.space import Space
 
 T = TypeVar("T")
 

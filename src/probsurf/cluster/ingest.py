@@ -13,16 +13,16 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from probsurf.boxes import bulk_box, enclosing, extremes, outlier_fences
-from probsurf.checks import Array, RowError
 from probsurf.cluster.blocks import aligned_blocks, combined, row_blocks, shared
 from probsurf.cluster.data import ClusterData
-from probsurf.counts import NO_OUTCOME, NO_TRIALS, Outcome, infer_classes, read_outcome, row_totals
-from probsurf.inputs import Inputs, Table, is_lazy
-from probsurf.labels import distinct
-from probsurf.locations.curve import merge, morton_keys
-from probsurf.locations.samples import scramble
-from probsurf.space import Part, Space, across_date_line, learn_inputs, wrap
+from probsurf.data.boxes import bulk_box, enclosing, extremes, outlier_fences
+from probsurf.data.checks import Array, RowError
+from probsurf.data.counts import NO_OUTCOME, NO_TRIALS, Outcome, infer_classes, read_outcome, row_totals
+from probsurf.data.curve import merge, morton_keys
+from probsurf.data.inputs import Inputs, Table, is_lazy
+from probsurf.data.labels import distinct
+from probsurf.data.samples import scramble
+from probsurf.data.space import Part, Space, across_date_line, learn_inputs, wrap
 
 _SAMPLE = 20_000  # distinct locations, from which the box and the stretches are judged
 _PARTITION_VALUES = 4_000_000

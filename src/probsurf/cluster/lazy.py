@@ -10,10 +10,10 @@ import dask
 import dask.array as da
 import numpy as np
 
-from probsurf.checks import Array, probability, tails
 from probsurf.cluster.blocks import combined, lengths, row_blocks, shared
-from probsurf.locations.data import Locations
-from probsurf.metric import Metric
+from probsurf.data.checks import Array, probability, tails
+from probsurf.data.locations import Locations
+from probsurf.data.metric import Metric
 from probsurf.posterior import Posterior
 from probsurf.sums import KernelSums
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from probsurf.checks import Array, per_row, show
-from probsurf.labels import distinct, positions
+from probsurf.data.checks import Array, per_row, show
+from probsurf.data.labels import distinct, positions
 from probsurf.posterior import DrawBlock, DrawPosterior, Posterior
 
 MAX_DRAWN = 1 << 28  # groups × classes × draws

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probsurf.checks import Array, tails
+from probsurf.data.checks import Array, tails
 
 
 def first_crossings(grid: Array, curves: Array, level: float) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 
 GOALS = ("maximum", "minimum", "level", "uncertainty")
 N_DRAWS = 400

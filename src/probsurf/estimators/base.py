@@ -14,18 +14,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from probsurf import modelfile
-from probsurf.boxes import read_bounds
-from probsurf.checks import Array, per_row, probability
-from probsurf.counts import NO_TRIALS, read_outcome
+from probsurf.data.boxes import read_bounds
+from probsurf.data.checks import Array, per_row, probability
+from probsurf.data.counts import NO_TRIALS, read_outcome
+from probsurf.data.inputs import Table, is_lazy
+from probsurf.data.labels import distinct, positions
+from probsurf.data.locations import locate
+from probsurf.data.space import learn_inputs, read_parts, wrap
+from probsurf.estimators import modelfile
 from probsurf.estimators.summary import Summary
 from probsurf.estimators.training import Training
-from probsurf.inputs import Table, is_lazy
-from probsurf.labels import distinct, positions
-from probsurf.locations.data import locate
 from probsurf.posterior import DrawBlock, Posterior, View
 from probsurf.runtime.threads import use_threads
-from probsurf.space import learn_inputs, read_parts, wrap
 
 _FREE_SETTINGS = ("threshold", "n_jobs", "algorithm", "device", "random_state")  # they do not change a fit
 

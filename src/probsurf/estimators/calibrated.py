@@ -10,15 +10,15 @@ from probsurf.calibrated.forms import Form
 from probsurf.calibrated.inference import Weights
 from probsurf.calibrated.member import Member
 from probsurf.calibrated.mixture import Calibrated
-from probsurf.checks import Array, generator, one_of
+from probsurf.data.checks import Array, generator, one_of
+from probsurf.data.locations import Locations
+from probsurf.data.samples import Abridged
 from probsurf.estimators.kernel import KernelEstimator
-from probsurf.kernels import NAMES, Kernel, make_kernel
-from probsurf.locations.data import Locations
-from probsurf.locations.samples import Abridged
 from probsurf.posterior import BetaPosterior, View
 from probsurf.posterior.joint import ScoreField
 from probsurf.process.priors import empirical
 from probsurf.process.variation import correlation_within_places
+from probsurf.sums.kernels import NAMES, Kernel, make_kernel
 
 MAX_INPUTS = 250  # each adds hyperparameters and features, so the time grows as the cube
 _OUTGROWN = 0.1  # of an input's range

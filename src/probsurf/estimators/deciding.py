@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from probsurf.boxes import enclosing, extremes, read_bounds
-from probsurf.checks import Array, generator, one_of, positive, probability, whole
+from probsurf.data.boxes import enclosing, extremes, read_bounds
+from probsurf.data.checks import Array, generator, one_of, positive, probability, whole
+from probsurf.data.space import first_columns
 from probsurf.decisions import averages, suggestions
 from probsurf.decisions.boundaries import Boundary, decision_curves
 from probsurf.decisions.crossings import Crossing
@@ -14,7 +15,6 @@ from probsurf.estimators.base import Estimator
 from probsurf.posterior import View
 from probsurf.runtime.progress import progress
 from probsurf.runtime.threads import use_threads
-from probsurf.space import first_columns
 
 MAX_DRAWN = 1 << 31  # values that `sample_surfaces` returns: sixteen gigabytes
 

@@ -8,17 +8,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from probsurf.boxes import extremes
-from probsurf.checks import Array
-from probsurf.counts import read_outcome
+from probsurf.data.boxes import extremes
+from probsurf.data.checks import Array
+from probsurf.data.counts import read_outcome
+from probsurf.data.curve import group_equal_rows
+from probsurf.data.inputs import empty_like, is_lazy
+from probsurf.data.locations import Locations, locate
+from probsurf.data.space import read_parts, wrap
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.training import Training
-from probsurf.inputs import empty_like, is_lazy
-from probsurf.locations.curve import group_equal_rows
-from probsurf.locations.data import Locations, locate
 from probsurf.posterior import BetaPosterior, DrawBlock, View
 from probsurf.posterior.joint import ScoreField, joint_draws
-from probsurf.space import read_parts, wrap
 from probsurf.sums import Placement
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import probsurf
-from probsurf import modelfile
+from probsurf.estimators import modelfile
 from probsurf.estimators.base import Estimator
 
 

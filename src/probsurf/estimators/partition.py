@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from probsurf.boxes import contains, read_bounds
-from probsurf.checks import Array, generator, one_of, positive, probability, whole
+from probsurf.data.boxes import contains, read_bounds
+from probsurf.data.checks import Array, generator, one_of, positive, probability, whole
+from probsurf.data.locations import Locations
 from probsurf.estimators.deciding import DecidingEstimator
-from probsurf.locations.data import Locations
 from probsurf.partition import sampling
 from probsurf.partition.bases import (
     KINDS,

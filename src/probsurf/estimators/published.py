@@ -6,12 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from probsurf.checks import Array, as_floats, one_of, positive
+from probsurf.data.checks import Array, as_floats, one_of, positive
+from probsurf.data.locations import Locations
+from probsurf.data.metric import Metric
+from probsurf.data.samples import Abridged
 from probsurf.estimators.kernel import KernelEstimator
-from probsurf.kernels import AnyKernel, Kernel, PairKernel, make_kernel
-from probsurf.locations.data import Locations
-from probsurf.locations.samples import Abridged
-from probsurf.metric import Metric
 from probsurf.posterior import BetaPosterior, View
 from probsurf.posterior.joint import ScoreField
 from probsurf.process import priors
@@ -22,6 +21,7 @@ from probsurf.process.update import Process
 from probsurf.process.variation import correlation_within_places
 from probsurf.runtime.threads import use_threads
 from probsurf.sums.gridded import Gridded
+from probsurf.sums.kernels import AnyKernel, Kernel, PairKernel, make_kernel
 
 NEEDS_ITS_ROWS = (
     "This model needs its rows, and so its cluster, to predict, and cannot be saved. Only a built-in kernel over at "

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from probsurf.checks import Array
+from probsurf.data.checks import Array
+from probsurf.data.inputs import Inputs
+from probsurf.data.samples import sample
+from probsurf.data.space import column_position
 from probsurf.estimators.deciding import DecidingEstimator
-from probsurf.inputs import Inputs
-from probsurf.locations.samples import sample
 from probsurf.posterior import Posterior, View
-from probsurf.space import column_position
 
 MAX_CELLS = 250_000_000
 _COORDINATE_NAMES = [

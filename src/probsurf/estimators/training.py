@@ -5,12 +5,12 @@ from typing import Any
 
 import narwhals as nw
 
-from probsurf.checks import Array
-from probsurf.counts import compact
-from probsurf.inputs import Inputs
-from probsurf.locations.data import Data, Locations
-from probsurf.locations.samples import Abridged
-from probsurf.space import Part, Space
+from probsurf.data.checks import Array
+from probsurf.data.counts import compact
+from probsurf.data.inputs import Inputs
+from probsurf.data.locations import Data, Locations
+from probsurf.data.samples import Abridged
+from probsurf.data.space import Part, Space
 
 
 @dataclass(frozen=True)

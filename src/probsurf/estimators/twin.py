@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from probsurf.checks import Array, generator, positive, whole
+from probsurf.data.checks import Array, generator, positive, whole
+from probsurf.data.locations import Locations
 from probsurf.estimators.base import Estimator
 from probsurf.estimators.published import PublishedProcess
 from probsurf.estimators.training import Training
-from probsurf.locations.data import Locations
 from probsurf.process.twin import TwinProcess, covering_radius, default_sizes, euclidean
 from probsurf.process.twinning import twin
 from probsurf.process.update import Process

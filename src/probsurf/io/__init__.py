@@ -7,15 +7,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from probsurf.io.rasters import predict_raster
-    from probsurf.io.report import write_report
-    from probsurf.io.results import predict_grid, predict_table
+    from probsurf.io.maps.rasters import predict_raster
+    from probsurf.io.maps.results import predict_grid, predict_table
+    from probsurf.io.report.page import write_report
 
 _HOMES = {
-    "predict_grid": "results",
-    "predict_raster": "rasters",
-    "predict_table": "results",
-    "write_report": "report",
+    "predict_grid": "maps.results",
+    "predict_raster": "maps.rasters",
+    "predict_table": "maps.results",
+    "write_report": "report.page",
 }
 __all__ = ["predict_grid", "predict_raster", "predict_table", "write_report"]
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.interpolate import BSpline
 from scipy.special import comb
 
-from probsurf.checks import Array, as_floats, require
+from probsurf.data.checks import Array, as_floats, require
 
 MAX_FUNCTIONS = 4096
 MAX_DEGREE = 512  # a Bernstein polynomial's binomial coefficients overflow soon after

@@ -10,7 +10,7 @@ cell is accepted if it might hold a critical point, of f or of f along the windo
 
 import numpy as np
 
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 from probsurf.runtime.jit import compiled, subroutine
 
 MAX_DEPTH, MAX_CELLS = 28, 50_000

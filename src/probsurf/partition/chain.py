@@ -7,8 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
-from probsurf.checks import Array
-from probsurf.locations.data import Locations
+from probsurf.data.checks import Array
+from probsurf.data.locations import Locations
 from probsurf.partition.bases import Basis, Design
 from probsurf.runtime.threads import blocks
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 from probsurf.partition.chain import Target, dirichlet
 from probsurf.runtime.jit import compiled, inlined
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from probsurf.checks import Array
-from probsurf.locations.data import Locations
+from probsurf.data.checks import Array
+from probsurf.data.locations import Locations
 from probsurf.partition.chain import Target
 from probsurf.partition.collapsed import Trials, prior_shapes, random_bits, reassign, seed_from
 from probsurf.partition.hamiltonian import HamiltonianChain

@@ -9,13 +9,13 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import qmc
 
-from probsurf.boxes import contains
-from probsurf.checks import Array
-from probsurf.locations.data import NEXT_TO_NO_DATA, Locations
+from probsurf.data.boxes import contains
+from probsurf.data.checks import Array
+from probsurf.data.locations import NEXT_TO_NO_DATA, Locations
+from probsurf.data.space import Space
 from probsurf.partition.bases import Basis, TensorBasis
 from probsurf.posterior import DrawBlock, DrawPosterior, View
 from probsurf.runtime.threads import blocks, run_all
-from probsurf.space import Space
 
 
 def probes(basis: Basis, data: Locations) -> Array:

@@ -7,7 +7,7 @@ a trial carries the same information wherever the coefficients are, so the masse
 
 import numpy as np
 
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 from probsurf.partition.chain import Target, dirichlet
 from probsurf.partition.likelihood import PAD, Terms, evaluate
 from probsurf.runtime.jit import compiled, subroutine

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 from probsurf.partition.bases import Design, TensorBasis
 from probsurf.partition.chain import Target
 from probsurf.runtime import lanes

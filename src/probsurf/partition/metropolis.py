@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 from probsurf.partition.chain import Target, log_gammas
 from probsurf.runtime.jit import compiled
 

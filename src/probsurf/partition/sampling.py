@@ -6,8 +6,8 @@ from operator import methodcaller
 
 import numpy as np
 
-from probsurf.checks import Array
-from probsurf.locations.data import Locations
+from probsurf.data.checks import Array
+from probsurf.data.locations import Locations
 from probsurf.partition.chain import Chain, Sampler, Target
 from probsurf.partition.collapsed import CollapsedChain, Trials
 from probsurf.partition.hamiltonian import HamiltonianChain

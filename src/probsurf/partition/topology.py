@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 from probsurf.partition.bases import TensorBasis, bernstein
 from probsurf.partition.certify import count_curves
 from probsurf.runtime.threads import blocks, run_all

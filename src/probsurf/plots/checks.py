@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from probsurf.diagnostics import Check, check_model
+from probsurf.checking.diagnostics import Check, check_model
 from probsurf.estimators.base import Estimator
 from probsurf.plots.common import Artists, axes_or_new, colours, text
 

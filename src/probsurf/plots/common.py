@@ -9,12 +9,12 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from probsurf.checks import Array
+from probsurf.data.checks import Array
+from probsurf.data.locations import Locations
+from probsurf.data.samples import sample
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.slicing import Slice
 from probsurf.estimators.summary import describe
-from probsurf.locations.data import Locations
-from probsurf.locations.samples import sample
 from probsurf.posterior import View
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.

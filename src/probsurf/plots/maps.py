@@ -11,7 +11,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
-from probsurf.checks import Array, one_of, whole
+from probsurf.data.checks import Array, one_of, whole
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.slicing import Slice, coordinates, map_axes
 from probsurf.plots.common import (

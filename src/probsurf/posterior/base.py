@@ -9,7 +9,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from probsurf.checks import Array, generator, probability, tails, whole
+from probsurf.data.checks import Array, generator, probability, tails, whole
 from probsurf.posterior.predictive import Predictive, read_trials
 
 # A block of joint draws: which draws, which points, and the values, ``(draws, points[, q])``.

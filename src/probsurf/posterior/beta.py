@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import betainc, betaincc, ndtri, softmax
 
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 from probsurf.posterior.base import Posterior, View
 from probsurf.posterior.beta_quantile import logit_quantiles
 from probsurf.posterior.special import logistic

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 from probsurf.posterior.special import LOG_ROOT_TWO_PI, log_fall, log_peak, tail_over_density
 from probsurf.runtime.jit import compiled, subroutine
 from probsurf.runtime.threads import blocks, run_all

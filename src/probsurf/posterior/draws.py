@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 from probsurf.posterior.base import Posterior, View
 from probsurf.runtime.threads import blocks, run_all, use_threads
 

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 from probsurf.posterior.base import DrawBlock
 from probsurf.posterior.beta import BetaPosterior
 from probsurf.runtime.threads import blocks, run_all

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from probsurf.checks import Array, as_floats, per_row, probability, require, tails
+from probsurf.data.checks import Array, as_floats, per_row, probability, require, tails
 from probsurf.posterior.special import log_fall, log_peak
 from probsurf.runtime.jit import compiled, subroutine
 from probsurf.runtime.threads import blocks, run_all

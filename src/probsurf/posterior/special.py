@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 from probsurf.runtime.jit import subroutine
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)

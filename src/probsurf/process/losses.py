@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probsurf.checks import Array
-from probsurf.kernels import Kernel
-from probsurf.locations.data import NEXT_TO_NO_DATA
-from probsurf.locations.samples import sample
-from probsurf.metric import Metric
+from probsurf.data.checks import Array
+from probsurf.data.locations import NEXT_TO_NO_DATA
+from probsurf.data.metric import Metric
+from probsurf.data.samples import sample
 from probsurf.process.priors import Empirical
 from probsurf.process.update import LeaveOneOut, Process
 from probsurf.sums import EXACT, FINE, Tolerance
+from probsurf.sums.kernels import Kernel
 
 EXACT_LOCATIONS = 10_000  # up to here every location is scored; beyond, a sample, against all the others
 _CLIP = 1e-10

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from probsurf.checks import Array, as_floats, one_of, positive, require
-from probsurf.locations.data import Locations
+from probsurf.data.checks import Array, as_floats, one_of, positive, require
+from probsurf.data.locations import Locations
 
 NAMES = ("empirical", "noninformative", "fixed", "adaptive")
 _EVENTS = 2.0  # the empirical prior is worth at most this many events of the rarest class

@@ -10,15 +10,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from probsurf.checks import Array
-from probsurf.kernels import Kernel, PairKernel
-from probsurf.locations.reductions import totals_by_box
-from probsurf.metric import Metric
+from probsurf.data.checks import Array
+from probsurf.data.metric import Metric
+from probsurf.data.reductions import totals_by_box
 from probsurf.process.priors import Fixed
 from probsurf.process.twin import TwinProcess
 from probsurf.process.update import Process
 from probsurf.sums import KernelSums
 from probsurf.sums.fields import random_field
+from probsurf.sums.kernels import Kernel, PairKernel
 
 _POOLED_FROM = 2000  # locations; beyond this, those in one small box share their noise
 

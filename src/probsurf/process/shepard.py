@@ -3,14 +3,14 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from probsurf.checks import Array
-from probsurf.kernels import INVERSE_SQUARE, AnyKernel, Kernel, PairKernel
-from probsurf.locations.data import Data, Locations
-from probsurf.locations.samples import Sample
-from probsurf.metric import Metric
+from probsurf.data.checks import Array
+from probsurf.data.locations import Data, Locations
+from probsurf.data.metric import Metric
+from probsurf.data.samples import Sample
 from probsurf.runtime.threads import blocks, run_all, thread_count
 from probsurf.sums import Own, Placement
 from probsurf.sums.dense import weights
+from probsurf.sums.kernels import INVERSE_SQUARE, AnyKernel, Kernel, PairKernel
 
 
 def _trials_and_ones(part: Locations) -> Array:

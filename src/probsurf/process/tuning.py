@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
-from probsurf.boxes import bulk_box
-from probsurf.checks import Array
-from probsurf.kernels import MATERN32, MATERN52, AnyKernel, Kernel
-from probsurf.metric import Metric
+from probsurf.data.boxes import bulk_box
+from probsurf.data.checks import Array
+from probsurf.data.metric import Metric
 from probsurf.process.losses import Criterion, Score
 from probsurf.runtime.progress import progress
 from probsurf.sums import COARSE, FINE
+from probsurf.sums.kernels import MATERN32, MATERN52, AnyKernel, Kernel
 
 _LEAST_SUPPORTED = 0.1  # the scan ends once fewer of the locations have a neighbour
 _WELL_SUPPORTED = 0.9

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from probsurf.checks import Array
-from probsurf.kernels import WENDLAND, Kernel
-from probsurf.locations.data import Locations
-from probsurf.metric import Metric
+from probsurf.data.checks import Array
+from probsurf.data.locations import Locations
+from probsurf.data.metric import Metric
 from probsurf.process import shepard
 from probsurf.process.update import Columns, Process
 from probsurf.runtime.threads import blocks, run_all, thread_count
+from probsurf.sums.kernels import WENDLAND, Kernel
 
 
 def euclidean(points: Array, unit: Metric, sizes: list[int]) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 from probsurf.runtime.jit import compiled
 
 

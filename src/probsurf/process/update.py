@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from probsurf.checks import Array
-from probsurf.kernels import AnyKernel
-from probsurf.locations.data import NEXT_TO_NO_DATA, Data, Locations
-from probsurf.locations.samples import Sample
-from probsurf.metric import Metric
+from probsurf.data.checks import Array
+from probsurf.data.locations import NEXT_TO_NO_DATA, Data, Locations
+from probsurf.data.metric import Metric
+from probsurf.data.samples import Sample
 from probsurf.process import shepard
 from probsurf.process.priors import Adaptive, Prior
 from probsurf.sums import FINE, KernelSums, Own, Placement, Tolerance
+from probsurf.sums.kernels import AnyKernel
 
 Columns = Callable[[Locations], Array]
 

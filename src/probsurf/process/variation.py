@@ -4,11 +4,11 @@ from functools import reduce
 
 import numpy as np
 
-from probsurf.checks import Array
-from probsurf.counts import row_totals
-from probsurf.locations.data import Data, Locations
+from probsurf.data.checks import Array
+from probsurf.data.counts import row_totals
+from probsurf.data.locations import Data, Locations
+from probsurf.data.space import Space
 from probsurf.runtime.threads import blocks, run_all
-from probsurf.space import Space
 
 _MOST_CELLS = 60_000
 _MARGIN = 0.0123456789  # keeps the edges of cells off the round numbers where gridded data lie

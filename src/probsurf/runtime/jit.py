@@ -16,7 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _SHARED_FILES = (
     "runtime/jit.py",
     "runtime/lanes.py",
-    "kernels.py",
+    "sums/kernels.py",
     "posterior/special.py",
     "partition/collapsed.py",
     "partition/likelihood.py",

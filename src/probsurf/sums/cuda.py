@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from numba import config, cuda
 
-from probsurf.boxes import extremes
-from probsurf.checks import Array
-from probsurf.kernels import INVERSE_SQUARE, Kernel, profile
-from probsurf.locations.curve import curve_order
+from probsurf.data.boxes import extremes
+from probsurf.data.checks import Array
+from probsurf.data.curve import curve_order
 from probsurf.runtime.threads import blocks
+from probsurf.sums.kernels import INVERSE_SQUARE, Kernel, profile
 from probsurf.sums.request import Request
 from probsurf.sums.sources import LocalSources
 

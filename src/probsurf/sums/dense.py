@@ -3,13 +3,13 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from probsurf.checks import Array
-from probsurf.kernels import AnyKernel, DistanceKernel, Kernel, PairKernel, profile
-from probsurf.metric import Metric
+from probsurf.data.checks import Array
+from probsurf.data.metric import Metric
 from probsurf.runtime import lanes
 from probsurf.runtime.jit import compiled
 from probsurf.runtime.lanes import WIDTH, load, store
 from probsurf.runtime.threads import blocks, run_all
+from probsurf.sums.kernels import AnyKernel, DistanceKernel, Kernel, PairKernel, profile
 from probsurf.sums.request import Request
 
 _QUERY_BLOCK, _SOURCE_BLOCK = 128, 768  # a block of weights stays in the second-level cache

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from probsurf.boxes import contains
-from probsurf.checks import Array
-from probsurf.kernels import GAUSSIAN, AnyKernel, Kernel
-from probsurf.metric import Metric
+from probsurf.data.boxes import contains
+from probsurf.data.checks import Array
+from probsurf.data.metric import Metric
 from probsurf.sums import grid
 from probsurf.sums.dense import squared_distances
+from probsurf.sums.kernels import GAUSSIAN, AnyKernel, Kernel
 from probsurf.sums.lattice import STENCIL, Lattice
 from probsurf.sums.request import Request
 from probsurf.sums.sources import Sources

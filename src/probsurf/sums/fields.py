@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from probsurf.checks import Array
-from probsurf.metric import Metric
+from probsurf.data.checks import Array
+from probsurf.data.metric import Metric
 
 _WAVES = 48
 

@@ -11,10 +11,10 @@ from functools import cache, reduce
 import numpy as np
 from scipy import fft, ndimage
 
-from probsurf.checks import Array
-from probsurf.kernels import GAUSSIAN, WENDLAND, Kernel
-from probsurf.metric import Metric
+from probsurf.data.checks import Array
+from probsurf.data.metric import Metric
 from probsurf.runtime.threads import run_all
+from probsurf.sums.kernels import GAUSSIAN, WENDLAND, Kernel
 from probsurf.sums.lattice import Lattice, node_range
 from probsurf.sums.separable import product_rule
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from probsurf.checks import Array
-from probsurf.kernels import AnyKernel
-from probsurf.metric import Metric
+from probsurf.data.checks import Array
+from probsurf.data.metric import Metric
 from probsurf.sums import grid
 from probsurf.sums.engine import FINE, KernelSums
+from probsurf.sums.kernels import AnyKernel
 from probsurf.sums.lattice import Lattice
 from probsurf.sums.partitioned import PartitionedSources
 from probsurf.sums.sources import LocalSources

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 from probsurf.runtime import lanes
 from probsurf.runtime.jit import compiled, inlined
 from probsurf.runtime.lanes import store

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probsurf.checks import Array
-from probsurf.kernels import Kernel, profile
+from probsurf.data.checks import Array
 from probsurf.runtime import lanes
 from probsurf.runtime.jit import compiled
 from probsurf.runtime.lanes import WIDTH, aligned_zeros, load, store
 from probsurf.runtime.threads import blocks, run_all
+from probsurf.sums.kernels import Kernel, profile
 from probsurf.sums.request import Request
 
 LEAF = 32  # sources in a tile of the tree

@@ -7,8 +7,8 @@ from operator import attrgetter
 
 import numpy as np
 
-from probsurf.checks import Array
-from probsurf.locations.data import Data, Locations
+from probsurf.data.checks import Array
+from probsurf.data.locations import Data, Locations
 from probsurf.sums.lattice import Lattice
 from probsurf.sums.request import Request
 from probsurf.sums.sources import Outline, Sources

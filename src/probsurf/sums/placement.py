@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from probsurf.checks import Array, one_of
-from probsurf.kernels import AnyKernel
-from probsurf.locations.data import Data, Locations
+from probsurf.data.checks import Array, one_of
+from probsurf.data.locations import Data, Locations
 from probsurf.runtime.extras import extra
 from probsurf.sums.engine import ALGORITHMS, KernelSums
+from probsurf.sums.kernels import AnyKernel
 from probsurf.sums.partitioned import PartitionedSources
 from probsurf.sums.sources import LocalSources, Sources
 

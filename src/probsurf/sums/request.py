@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probsurf.checks import Array
-from probsurf.kernels import AnyKernel
-from probsurf.metric import Metric
+from probsurf.data.checks import Array
+from probsurf.data.metric import Metric
+from probsurf.sums.kernels import AnyKernel
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from probsurf.checks import Array
+from probsurf.data.checks import Array
 from probsurf.runtime.threads import blocks, run_all
 
 _BAND = 32  # nodes of the result at once; more would mostly multiply by zeros

@@ -6,11 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
-from probsurf.boxes import enclosing, extremes
-from probsurf.checks import Array
-from probsurf.kernels import Kernel
-from probsurf.locations.curve import curve_order
+from probsurf.data.boxes import enclosing, extremes
+from probsurf.data.checks import Array
+from probsurf.data.curve import curve_order
 from probsurf.sums.dense import sum_blocks
+from probsurf.sums.kernels import Kernel
 from probsurf.sums.lattice import Lattice
 from probsurf.sums.pairs import Tree, sum_pairs
 from probsurf.sums.request import Request

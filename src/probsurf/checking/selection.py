@@ -1,0 +1,100 @@
+"""A scorer and a splitter, for scikit-learn's model selection on counts and repeated locations."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+from scipy.special import xlogy
+from sklearn.model_selection import BaseCrossValidator
+
+from probsurf.data.boxes import bulk_box, extremes
+from probsurf.data.checks import Array, generator, whole
+from probsurf.data.counts import read_outcome
+from probsurf.data.curve import group_equal_rows
+from probsurf.data.inputs import Table
+from probsurf.data.space import learn_inputs, read_parts, wrap
+
+
+def log_loss_sum(counts: Array, p: Array) -> float:
+    """Return the negative log likelihood of all the trials, with probabilities no lower than 1e-12."""
+    return float(-xlogy(counts, np.maximum(p, 1e-12)).sum())
+
+
+def count_scorer(estimator: Any, X: Any, y: Any) -> float:
+    """Return the mean log likelihood per trial of labels or a table of counts. Higher is better.
+
+    Examples
+    --------
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from probsurf import BetaKernelProcess, count_table
+    >>> X, y = np.arange(10)[:, None], count_table(np.arange(10), 9)
+    >>> scores = cross_val_score(BetaKernelProcess(), X, y, scoring=count_scorer, cv=LocationKFold(5))
+    >>> bool(scores.mean() > np.log(0.5))
+    True
+    """
+    p, labels = estimator.predict_proba(X), np.asarray(y)
+    model = estimator[-1] if hasattr(estimator, "steps") else estimator
+    if labels.size == len(p) and hasattr(model, "_refuse_bare_successes"):
+        model._refuse_bare_successes(labels.ravel())
+    counts = read_outcome(y, None, None, estimator.classes_, len(p)).counts
+    return -log_loss_sum(counts, p) / counts.sum()
+
+
+def assign_folds(
+    x: Array, n_splits: int, blocks: int | None, categories: Collection[int], random_state: Any
+) -> Array:
+    """Return each encoded row's fold. Equal rows share one, and so do rows in one block."""
+    if blocks is not None:
+        numeric = [j for j in range(x.shape[1]) if j not in categories] or list(categories)
+        box = bulk_box(x := np.ascontiguousarray(x[:, numeric]))
+        width = np.where(box[:, 1] > box[:, 0], box[:, 1] - box[:, 0], 1)
+        x = np.clip(np.floor((x - box[:, 0]) / width * whole(blocks, "blocks", least=2)), 0, blocks - 1)
+    order, starts = group_equal_rows(x, extremes(x))
+    if len(starts) < whole(n_splits, "n_splits", least=2):
+        kind = "locations" if blocks is None else "blocks with data"
+        raise ValueError(f"There are {len(starts)} {kind}, too few for {n_splits} folds.")
+    folds = np.empty(len(x), int)
+    folds[order] = np.repeat(
+        generator(random_state).permutation(len(starts)) % n_splits, np.diff(starts, append=len(x))
+    )
+    return folds
+
+
+class LocationKFold(BaseCrossValidator):
+    """K-fold cross-validation that keeps equal rows of X together.
+
+    Parameters
+    ----------
+    n_splits : int
+    blocks : int, optional
+        Cut each numeric input into this many strips, and keep each block together too. That tests prediction
+        away from the data.
+    space : dict, optional
+        The estimator's, so that two spellings of a place, such as hours 0 and 24, stay together.
+    random_state : int, Generator or None
+
+    Examples
+    --------
+    >>> [test.tolist() for _, test in LocationKFold(2).split([[0], [1], [0], [1]])]
+    [[0, 2], [1, 3]]
+    """
+
+    def __init__(
+        self, n_splits: int = 5, *, blocks: int | None = None, space: Any = None, random_state: Any = 0
+    ) -> None:
+        self.n_splits = n_splits
+        self.blocks = blocks
+        self.space = space
+        self.random_state = random_state
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Return the number of folds."""
+        return self.n_splits
+
+    def _iter_test_indices(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[Array]:
+        table = X if isinstance(X, Table) else Table.read(X)
+        parts = read_parts(self.space, table)
+        inputs = learn_inputs(table, parts)
+        x = wrap(inputs.encode(table), parts, inputs.names)
+        folds = assign_folds(x, self.n_splits, self.blocks, inputs.categories, self.random_state)
+        return (np.flatnonzero(folds == fold) for fold in range(self.n_splits))

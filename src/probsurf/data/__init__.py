@@ -1,0 +1,1 @@
+"""From what users give to sorted, distinct locations with a table of counts."""

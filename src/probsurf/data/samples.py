@@ -1,0 +1,86 @@
+"""Samples of the locations that depend on their coordinates alone, not on a seed or on their order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from probsurf.data.checks import Array
+from probsurf.data.locations import Data, Locations, T
+from probsurf.runtime.threads import blocks, run_all
+
+
+def lottery(points: Array) -> Array:
+    """Return a number in (0, 1) for each point: as if random, but a function of its coordinates alone.
+
+    Coordinates are first rounded to about a millionth of the box, so that a change of units keeps the draw.
+    """
+    return scramble(np.floor(np.clip(points, -1e12, 1e12) * 1048573 + 0.381966).astype(np.int64))
+
+
+def scramble(integers: Array) -> Array:
+    """Return a hash of each row of 64-bit integers, as a number in (0, 1)."""
+    state = np.zeros(len(integers), np.uint64)
+    for column in integers.T:
+        state += column.view(np.uint64)
+        for shift, multiplier in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):  # SplitMix64's finaliser
+            state += np.uint64(0x9E3779B97F4A7C15)
+            state ^= state >> np.uint64(shift)
+            state *= np.uint64(multiplier)
+    return ((state >> np.uint64(12)).view(np.int64) + 0.5) * 2.0**-52
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some locations, their numbers among all, and the chance that each had of being picked."""
+
+    locations: Locations
+    index: Array
+    chance: Array
+
+
+@dataclass(frozen=True)
+class Abridged:
+    """What a model keeps of data on a cluster: their size, and a sample whose counts are scaled up to theirs."""
+
+    some: Locations
+    n_locations: int
+    totals: Array
+
+    @classmethod
+    def of(cls, data: Data) -> "Abridged":
+        """Return the abridgement of any data."""
+        picked = sample(data, 20_000, by_trials=True)
+        return cls(
+            replace(picked.locations, counts=picked.locations.counts / picked.chance[:, None]),
+            len(data),
+            data.totals,
+        )
+
+    def __len__(self) -> int:
+        return self.n_locations
+
+    def map(self, function: Callable[[Locations], T]) -> list[T]:
+        """Apply a function to the sample."""
+        return [function(self.some)]
+
+    def reduce(self, function: Callable[[Locations], T], combine: Callable[[list[T]], T]) -> T:
+        """Apply a function to the sample."""
+        return function(self.some)
+
+
+def sample(data: Data, size: int, *, by_trials: bool = False) -> Sample:
+    """Return about `size` locations, picked by `lottery`, with equal chances or in proportion to trials."""
+    data = data.some if isinstance(data, Abridged) else data
+    rate = size / (data.totals.sum() if by_trials else len(data)) if len(data) > size else np.inf
+
+    def pick(part: Locations) -> tuple[Locations, Array, Array]:
+        chance = np.minimum(1, rate * (part.trials if by_trials else np.ones(len(part))))
+        if rate == np.inf:
+            return part, np.arange(len(part)) + part.offset, chance
+        won = run_all(lambda rows: lottery(part.points[rows]) < chance[rows], blocks(len(part), 1 << 15))
+        rows = np.flatnonzero(np.concatenate(won)) if won else np.arange(0)
+        return part.take(rows), rows + part.offset, chance[rows]
+
+    picked, index, chance = zip(*data.map(pick), strict=True)
+    return Sample(Locations.joined(picked), np.concatenate(index), np.concatenate(chance))

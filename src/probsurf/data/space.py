@@ -1,0 +1,247 @@
+"""Where inputs live. Every space is an embedding into coordinates of about unit size."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from difflib import get_close_matches
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy.special import cosdg, sindg
+
+from probsurf.data.checks import Array, as_floats, one_of, positive, require
+from probsurf.data.inputs import Inputs, Table
+from probsurf.data.metric import Metric
+
+EARTH_RADIUS = 6371.0088  # km, the mean
+_KINDS = ("sphere", "plane", "category")
+_FARTHEST = 1e60  # coordinates are clipped here, so that no squared distance overflows
+
+
+@dataclass(frozen=True)
+class Periodic:
+    """An input that wraps around after `period`, such as the hour or a compass direction.
+
+    Examples
+    --------
+    >>> from probsurf import BetaKernelProcess
+    >>> model = BetaKernelProcess(space={0: Periodic(24)}, lengthscale=3).fit([[23], [12]], [1, 0])
+    >>> model.predict([[1], [10]])
+    array([1, 0])
+    """
+
+    period: float
+
+    def __post_init__(self) -> None:
+        if isinstance(self.period, timedelta | np.timedelta64):
+            object.__setattr__(self, "period", float(as_floats(self.period, "period")))
+        positive(self.period, "period")
+
+
+@dataclass(frozen=True)
+class Part:
+    """Columns that share a length scale: a line, plane, sphere, periodic input or category."""
+
+    kind: str
+    columns: tuple[int, ...]
+    period: float = 0.0
+
+    @property
+    def n_coordinates(self) -> int:
+        """How many coordinates the embedding has."""
+        return {"sphere": 3, "periodic": 2}.get(self.kind, len(self.columns))
+
+
+def read_parts(space: Any, table: Table) -> tuple[Part, ...]:
+    """Return the parts that an estimator's `space` argument describes, categories last."""
+    if not isinstance(space, Mapping | None):
+        raise ValueError(f"space must be None or a mapping from columns to spaces, not {space!r}.")
+    parts = []
+    for key, kind in (space or {}).items():
+        columns = tuple(
+            column_position(name, table.names, len(table.columns), "space") for name in _as_tuple(key)
+        )
+        if isinstance(kind, Periodic):
+            parts += [Part("periodic", (j,), float(kind.period)) for j in columns]
+        elif one_of(kind, "Each value of space", _KINDS, "Periodic(period)") == "category":
+            parts += [Part(kind, (j,)) for j in columns]
+        elif len(columns) < 2 or (kind == "sphere" and len(columns) > 2):
+            needed = "two columns, longitude then latitude" if kind == "sphere" else "two or more columns"
+            raise ValueError(f"In space, {kind!r} takes {needed}; not {key!r}.")
+        else:
+            parts.append(Part(kind, columns))
+    named = [j for part in parts for j in part.columns]
+    if len(set(named)) < len(named):
+        raise ValueError(f"space names a column twice: {space!r}.")
+    rest = sorted(set(range(len(table.columns))) - set(named))
+    parts += [Part("category" if j in table.text else "line", (j,)) for j in rest]
+    return tuple(sorted(parts, key=lambda part: (part.kind == "category", min(part.columns))))
+
+
+def first_columns(parts: Sequence[Part], kind: str) -> list[int]:
+    """Return the first column of each part of one kind."""
+    return [part.columns[0] for part in parts if part.kind == kind]
+
+
+def learn_inputs(table: Table, parts: Sequence[Part]) -> Inputs:
+    """Describe a table's columns, of which the parts say which are categories."""
+    return Inputs.learn(table, first_columns(parts, "category"))
+
+
+def _as_tuple(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def column_position(key: Any, names: Sequence[Any] | None, n_columns: int, argument: str) -> int:
+    """Return the position of a column that is given by name or by position."""
+    if isinstance(key, Integral) and 0 <= int(key) < n_columns:
+        return int(key)
+    if names is not None and key in names:
+        return list(names).index(key)
+    close = get_close_matches(str(key), [str(name) for name in names or ()], cutoff=0)
+    known = f"The closest names are {close}" if close else f"Give a position from 0 to {n_columns - 1}"
+    raise ValueError(f"{argument} names the column {key!r}, which X does not have. {known}.")
+
+
+def wrap(x: Array, parts: Sequence[Part], names: Sequence[str]) -> Array:
+    """Give each place one spelling, in place: longitudes in [−180, 180), phases in [0, period)."""
+    for part in parts:
+        first = x[:, part.columns[0]]
+        if part.kind == "periodic":
+            first %= part.period
+        elif part.kind == "sphere":
+            latitude = x[:, part.columns[1:]]
+            problem = "a latitude is from -90 to 90. Are the columns swapped? A sphere takes longitude first."
+            require(np.abs(latitude) <= 90, latitude, "X", problem, [names[part.columns[1]]])
+            problem = "a longitude is in degrees, from -360 to 360."
+            require(np.abs(first[:, None]) <= 360, first[:, None], "X", problem, [names[part.columns[0]]])
+            first -= 360 * np.floor((first + 180) / 360)
+            first[np.abs(latitude[:, 0]) == 90] = 0
+    return x
+
+
+def across_date_line(box: Array, x: Array, parts: Sequence[Part]) -> Array:
+    """Return the box of the locations `x`, with longitudes that run on past 180 if they straddle the date line."""
+    box = box.copy()
+    for j in first_columns(parts, "sphere"):
+        if len(x) and np.ptp(x[:, j]) > 180 > np.ptp(eastward := x[:, j] % 360):
+            box[j] = eastward.min(), eastward.max()
+    return box
+
+
+@dataclass(frozen=True)
+class Space:
+    """The embedding of encoded inputs.
+
+    `box` is mapped to the unit box. `units` is, for each part, the length in X's units of one unit of its
+    coordinates. `centres` is, for each part that is a sphere, the direction of the data.
+    """
+
+    parts: tuple[Part, ...]
+    box: Array
+    units: Array
+    centres: Array
+
+    @classmethod
+    def around(cls, parts: tuple[Part, ...], x: Array, box: Array) -> "Space":
+        """Return the space for the locations `x`."""
+        units, centres = np.ones(len(parts)), np.zeros((len(parts), 3))
+        for g, part in enumerate(parts):
+            if part.kind == "periodic":
+                units[g] = part.period / np.pi
+            elif part.kind == "sphere":
+                centres[g] = _directions(x[:, part.columns]).sum(axis=0) / max(len(x), 1)
+                spread = 1 - centres[g] @ centres[g]  # the mean squared distance from the centre
+                units[g] = EARTH_RADIUS * (min(2, 3 * np.sqrt(spread)) if spread > 1e-14 else 1e-6)
+            elif part.kind != "category":
+                units[g] = max(box[j, 1] - box[j, 0] for j in part.columns) or 1
+        return cls(parts, box, units, centres)
+
+    @cached_property
+    def metric(self) -> Metric:
+        """The metric of the unit box."""
+        ends = np.cumsum([part.n_coordinates for part in self.parts])
+        return Metric(np.ones(len(ends)), ends, sum(part.kind == "category" for part in self.parts))
+
+    @property
+    def extent(self) -> Array:
+        """The range of each column that figures and grids cover: the box, or a whole period."""
+        extent = self.box.copy()
+        for part in self.parts:
+            if part.kind == "periodic":
+                extent[part.columns[0]] = 0, part.period
+        return extent
+
+    def unwrap(self, x: Array) -> Array:
+        """Return wrapped inputs with their longitudes as the box has them."""
+        x = x.copy()
+        for j in first_columns(self.parts, "sphere"):
+            x[:, j] += 360 * (x[:, j] + 360 <= self.box[j, 1] + 1e-9)
+        return x
+
+    def coordinates(self, kind: str) -> list[int]:
+        """Return the first coordinate of each part of one kind."""
+        return [int(j) for j, part in zip(self.metric.starts, self.parts, strict=True) if part.kind == kind]
+
+    def embed(self, x: Array) -> Array:
+        """Return the coordinates of encoded, wrapped inputs."""
+        points = np.empty((len(x), self.metric.ends[-1]))
+        for part, unit, centre, j in zip(
+            self.parts, self.units, self.centres, self.metric.starts, strict=True
+        ):
+            if part.kind == "category":
+                points[:, j] = x[:, part.columns[0]]
+            elif part.kind == "periodic":
+                angle = x[:, part.columns[0]] * (360 / part.period)
+                points[:, j] = (1 + cosdg(angle)) / 2
+                points[:, j + 1] = (1 + sindg(angle)) / 2
+            elif part.kind == "sphere":
+                flat = _face_up(_directions(x[:, part.columns]) - centre, centre)
+                points[:, j : j + 3] = 0.5 + flat * (EARTH_RADIUS / unit)
+            else:
+                for offset, column in enumerate(part.columns):
+                    with np.errstate(over="ignore"):
+                        np.divide(x[:, column] - self.box[column, 0], unit, out=points[:, j + offset])
+        return np.clip(points, -_FARTHEST, _FARTHEST, out=points)
+
+    def read_lengthscale(self, lengthscale: Any) -> Array:
+        """Turn an estimator's `lengthscale` argument into a scale for each part."""
+        lengths = as_floats(lengthscale, "lengthscale")
+        if lengths.shape not in ((), (1,), (len(self.box),)):
+            raise ValueError(
+                f"lengthscale must be a number or {len(self.box)} numbers, not {lengths.tolist()}."
+            )
+        if not (lengths > 0).all():
+            raise ValueError(f"lengthscale must be positive, not {lengths.tolist()}.")
+        lengths = np.broadcast_to(lengths, len(self.box))
+        for part in self.parts:
+            if len(set(lengths[list(part.columns)])) > 1:
+                raise ValueError(
+                    f"lengthscale must be equal for the columns {part.columns} of one {part.kind}."
+                )
+        return np.clip(
+            lengths[[part.columns[0] for part in self.parts]] / self.units, 1 / _FARTHEST, _FARTHEST
+        )
+
+    def lengthscale(self, scales: Array) -> Array:
+        """Return a length scale in X's units for each column, from a scale for each part."""
+        lengths = np.empty(len(self.box))
+        for part, length in zip(self.parts, scales * self.units, strict=True):
+            lengths[list(part.columns)] = length
+        return lengths
+
+
+def _directions(degrees: Array) -> Array:
+    longitude, latitude = degrees.T
+    ring = cosdg(latitude)
+    return np.column_stack([ring * cosdg(longitude), ring * sindg(longitude), sindg(latitude)])
+
+
+def _face_up(vectors: Array, centre: Array) -> Array:
+    """Reflect `centre` onto the third axis. A region is then a thin slab, which keeps grids small."""
+    normal = centre + np.array([0, 0, np.copysign(np.linalg.norm(centre) or 1, centre[2])])
+    normal /= np.linalg.norm(normal)
+    along = vectors[:, 0] * normal[0] + vectors[:, 1] * normal[1] + vectors[:, 2] * normal[2]
+    return vectors - 2 * along[:, None] * normal

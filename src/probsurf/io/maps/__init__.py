@@ -1,0 +1,1 @@
+"""A model's results, written as tables, grids and rasters."""

@@ -1,0 +1,32 @@
+"""What an output file reports at each point."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from probsurf.data.checks import Array, probability
+from probsurf.estimators.deciding import DecidingEstimator
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to report at each point, as for `Posterior.columns`."""
+
+    level: float = 0.95
+    exceed: Sequence[float] = ()
+    trials: Any = None
+
+    def __post_init__(self) -> None:
+        probability(self.level, "level", closed=False)
+        for t in self.exceed:
+            probability(t, "exceed")
+
+    def at(self, model: DecidingEstimator, x: Array) -> dict[str, Array]:
+        """Return the columns at encoded inputs."""
+        return model._posterior_at(model._wrapped(x.copy()), model._view()).columns(
+            self.level, self.exceed, self.trials
+        )
+
+    def block_size(self, model: DecidingEstimator) -> int:
+        """Return how many points to take at once: many, to repay a grid, but within bounded memory."""
+        return max(256, (1 << 19) // max(len(model.classes_), model.n_features_in_ // 2))

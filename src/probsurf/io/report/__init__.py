@@ -1,0 +1,1 @@
+"""One page that describes a fit."""

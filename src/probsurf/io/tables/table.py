@@ -1,0 +1,201 @@
+"""Reading named columns of a table. Nothing is rounded, retyped or dropped in silence."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from probsurf.data.checks import Array, RowError, require
+from probsurf.io.tables.header import key, position
+from probsurf.io.tables.labels import label_key, labels
+from probsurf.io.tables.numbers import both_readings, looks_numeric, marks_shown, may_group_thousands, numbers
+from probsurf.io.tables.reading import Reading
+from probsurf.io.tables.rows import Column, Rows
+from probsurf.io.tables.sources import open_source
+from probsurf.io.tables.sql import Workspace
+from probsurf.io.tables.times import are_compact_dates, looks_like_times, times
+from probsurf.io.tables.totals import ends_in_sums, is_marked_as_total, refuse_inner_totals
+
+_MISSING = ("na", "n/a", "#n/a", "nan", "null", "<na>", "nat")
+_HEAD = 500  # rows that are enough to tell a column's kind
+
+
+def read_table(path: Path, columns: Sequence[Column], reading: Reading, work: Workspace) -> Rows:
+    """Return the named columns of a file."""
+    source = open_source(path, [column.name for column in columns], reading, work)
+    rows = Rows(
+        source, {column.name: position(source.header, column.name, source.name) for column in columns}
+    )
+    if len(set(rows.positions.values())) < len(columns):
+        raise ValueError(
+            f"Each column can have one role only, but these are named: {[column.name for column in columns]}."
+        )
+    try:
+        _Reader(rows, reading, work.db).read(columns)
+    except duckdb.Error as error:
+        source.check_rows()
+        raise ValueError(f"{source.name} cannot be read: {str(error).splitlines()[0]}") from None
+    return rows
+
+
+class _Reader:
+    """Fills `rows`. Plain numbers take one query; only the other columns are fetched as text."""
+
+    def __init__(self, rows: Rows, reading: Reading, db: duckdb.DuckDBPyConnection) -> None:
+        self.rows, self.source, self.reading, self.db = rows, rows.source, reading, db
+        # Parquet's numbers and a comma-separated file's unquoted ones can only have decimal points.
+        self.points_by_default = self.source.delimiter == ","
+        head = [row for _, row in islice(self.source.records(), _HEAD // 5)]
+        self.marks = marks_shown(
+            looks_numeric([cell for row in head for cell in row[:100] if len(cell) < 25])
+        )
+        if self.points_by_default:
+            self.marks.discard("comma")  # "1,5" in a column that is not used may be a list
+        said = reading.decimal or ("comma" if self.marks == {"comma"} else None)
+        self.has_commas = said == "comma" and self.source.body is not None
+
+    def _fetch(self, names: Sequence[str], expression: str) -> dict[str, Any]:
+        if not names:
+            return {}
+        listed = ", ".join(
+            f"{expression.format(f'c{self.rows.positions[name]}')} AS v{k}" for k, name in enumerate(names)
+        )
+        found = self.db.sql(f"SELECT {listed} FROM ({self.source.query})").fetchnumpy()
+        return dict(zip(names, found.values(), strict=True))
+
+    def _cast(self) -> str:
+        """Return the SQL for a plain number. Among decimal commas, a cell with a point is never plain."""
+        commas = "CASE WHEN NOT contains({0}, '.') THEN try_cast(replace({0}, ',', '.') AS DOUBLE) END"
+        return commas if self.has_commas else "try_cast({0} AS DOUBLE)"
+
+    def _decimal(self, name: str) -> str | None:
+        return "point" if self.rows.positions[name] in self.source.typed else self.reading.decimal
+
+    def _is_plain(self, column: Column, values: Array) -> bool:
+        """Say whether numbers that all cast without complaint also have no second reading."""
+        if np.ma.is_masked(values) or not np.isfinite(values).all():
+            return False
+        if column.kind == "any" and are_compact_dates(values[:_HEAD]):
+            return False
+        if self.has_commas:
+            return True
+        if self._decimal(column.name) is None:
+            return self.marks == {"point"} or (self.points_by_default and not may_group_thousands(values))
+        return self._decimal(column.name) == "point"
+
+    def read(self, columns: Sequence[Column]) -> None:
+        """Read the columns, then settle the last row and the missing values."""
+        rows = self.rows
+        cast = self._fetch([c.name for c in columns if c.kind in ("any", "number", "count")], self._cast())
+        rows.values = {
+            c.name: np.ma.getdata(cast[c.name])
+            for c in columns
+            if c.name in cast and self._is_plain(c, cast[c.name])
+        }
+        if self.has_commas:
+            rows.rewritten = {
+                name for name, values in rows.values.items() if (values != np.floor(values)).any()
+            }
+        rest = [column for column in columns if column.name not in rows.values]
+        raw = self._fetch(
+            [c.name for c in rest], r"coalesce(trim({}::VARCHAR, ' ' || chr(9) || chr(160)), '')"
+        )
+        rows.kept = np.ones(len(next(iter((rows.values | raw).values()))), bool)
+        if not len(rows.kept):
+            raise ValueError(f"{self.source.name} has a header, but no rows.")
+        if self.reading.last_row == "total" or (len(rows.kept) > 2 and is_marked_as_total(self.source)):
+            self._settle_last_row("is marked as a total")
+        text = {c.name: self._blank_missing(raw[c.name], c) for c in rest}
+        kinds = {c.name: self._kind(c, text[c.name]) for c in rest}
+        readings = {
+            name: both_readings(text[name], self.db) for name in text if kinds[name] in ("number", "count")
+        }
+        self.marks = self.marks.union(*map(marks_shown, readings.values()))
+        for column in rest:
+            try:
+                rows.values[column.name] = self._convert(
+                    column, kinds[column.name], text[column.name], readings.get(column.name)
+                )
+            except RowError as error:
+                may_be_labels = column.kind == "any" and error.problem.endswith("number.")
+                hint = " If the column holds categories, name it in --category." if may_be_labels else ""
+                raise rows.error(error.row, column.name, error.value, error.problem + hint) from None
+        counts = [rows.values[c.name] for c in columns if c.kind == "count"]
+        refuse_inner_totals(self.source, counts)
+        if rows.kept[-1] and ends_in_sums(counts):
+            self._settle_last_row("has the sums of the other rows")
+        self._drop_missing(raw, text)
+
+    def _blank_missing(self, raw: Array, column: Column) -> Array:
+        known = set(map(label_key, column.known))
+        tokens = set() if self.reading.keep_na and column.kind in ("any", "label") else set(_MISSING) - known
+        blank = {cell for cell in set(raw.tolist()) if len(cell) < 5 and key(cell) in {"", *tokens}}
+        is_blank = (
+            np.fromiter(map(blank.__contains__, raw.tolist()), bool, len(raw)) if blank - {""} else False
+        )
+        return np.where(is_blank | ~self.rows.kept, "", raw)
+
+    def _kind(self, column: Column, text: Array) -> str:
+        if column.kind != "any":
+            return column.kind
+        filled = text[text != ""]
+        some = filled[:: len(filled) // _HEAD + 1]
+        if looks_like_times(some, self.db):
+            return "time"
+        # One mistyped number must not turn a column into categories, and nor must units.
+        if not len(some) or any(re.match(r"\W{0,3}\d", cell) for cell in some):
+            return "number"
+        self.rows.notes.append(f"The column {column.name!r} is text, so it is taken as categories.")
+        return "label"
+
+    def _convert(self, column: Column, kind: str, text: Array, readings: Array | None) -> Array:
+        if kind == "time":
+            return times(text, self.reading.dates, self.db)
+        if readings is not None:
+            if (readings[0] != readings[1])[text != ""].any() and (
+                "comma" in self.marks or self.reading.decimal == "comma"
+            ):
+                self.rows.rewritten.add(column.name)
+            values = numbers(text, readings, self._decimal(column.name), self.marks, self.points_by_default)
+            require(~np.isinf(values), text, "", "it is too large.")
+            return values
+        found, merged = labels(text, column.known, self.reading.keep_case)
+        if merged:
+            listed = "; ".join(" = ".join(map(repr, spellings)) for spellings in merged[:3])
+            self.rows.notes.append(
+                f"In the column {column.name!r}, spellings were taken as one: {listed}{', …' * (len(merged) > 3)}."
+            )
+        return found
+
+    def _settle_last_row(self, reason: str) -> None:
+        if self.reading.last_row is None:
+            where = self.source.where(len(self.rows.kept) - 1)
+            raise ValueError(
+                f"{where}: the last row {reason}. Leave it out with --last-row total, or keep it with --last-row data."
+            )
+        if self.reading.last_row == "total":
+            self.rows.kept[-1] = False
+            self.rows.notes.append("Left out the last row, as a total.")
+
+    def _drop_missing(self, raw: dict[str, Array], text: dict[str, Array]) -> None:
+        rows, before = self.rows, int(self.rows.kept.sum())
+        missing = {name: (cells == "") & rows.kept for name, cells in text.items()}
+        if gaps := {name: int(each.argmax()) for name, each in missing.items() if each.any()}:
+            name = min(gaps, key=gaps.__getitem__)
+            if not self.reading.drop_missing:
+                row, cell = gaps[name], raw[name][gaps[name]]
+                hint = ", or --keep-na if it is a label" if cell and rows.values[name].dtype == object else ""
+                problem = f"a value is missing. Use --drop-missing to leave such rows out{hint}."
+                raise rows.error(row, name, cell, problem)
+            rows.kept &= ~np.any(list(missing.values()), axis=0)
+            rows.notes.append(
+                f"Left out {before - rows.kept.sum():,} of {before:,} rows, which have a missing value."
+            )
+        if not rows.kept.any():
+            raise ValueError(f"{self.source.name} has no complete row.")
+        if not rows.kept.all():
+            rows.values = {name: values[rows.kept] for name, values in rows.values.items()}

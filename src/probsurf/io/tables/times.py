@@ -1,0 +1,89 @@
+"""Cells of trimmed text, in which "" is missing, as dates and times."""
+
+import re
+from collections.abc import Sequence
+from datetime import date
+
+import duckdb
+import numpy as np
+
+from probsurf.data.checks import Array, require
+
+# No format has a zone: with one, DuckDB rolls the 30th of February over into March.
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_NAMED = [
+    f"{order} {year}"
+    for month in ("%b", "%B")
+    for order in (f"%d {month}", f"{month} %d")
+    for year in ("%y", "%Y")
+]
+
+
+def _parse_times(cells: Array, db: duckdb.DuckDBPyConnection) -> Array:
+    """Return each cell's time if days come first, and if months do, ``(2, cells)``."""
+
+    def parsed(dates: Sequence[str]) -> str:
+        return f"try_strptime(spaced, {[date + clock for date in dates for clock in _CLOCKS]})"
+
+    db.register("cells", {"cell": cells})
+    # Older DuckDB needs the seconds before a zone.
+    seconds = r"regexp_replace(cell, '([T ]\d\d:\d\d)([Z+-])', '\1:00\2')"
+    iso = rf"CASE WHEN regexp_matches(cell, '^\d{{4}}[-/]\d') THEN try_cast({seconds} AS TIMESTAMPTZ)::TIMESTAMP END"
+    part = r"(\w+?)(?:st|nd|rd|th)?[-/., ]+"
+    spaced = rf"regexp_replace(cell, '^{part}{part}(\d{{4}}|\d\d)\b,?', '\1 \2 \3')"
+    dotted = r"regexp_matches(cell, '^\d\d?\.\d\d?\.')"  # only days come first with points
+    day_first, month_first = (parsed([f"{order} %y", f"{order} %Y"]) for order in ("%d %m", "%m %d"))
+    year_first = rf"CASE WHEN regexp_matches(cell, '^\d{{4}}') THEN {parsed(['%Y %m %d'])} END"
+    compact = r"CASE WHEN regexp_full_match(cell, '(19|20)\d{6}') THEN try_strptime(cell, '%Y%m%d') END"
+    sure = f"coalesce({iso}, {year_first}, {compact}, {parsed(_NAMED)})"
+    query = f"""SELECT coalesce(sure, {day_first}) AS a, coalesce(sure, if({dotted}, {day_first}, {month_first})) AS b
+        FROM (SELECT *, {sure} AS sure FROM (SELECT cell, {spaced} AS spaced FROM cells))"""
+    return np.array(
+        [np.ma.filled(each, np.datetime64("NaT", "us")) for each in db.sql(query).fetchnumpy().values()],
+        "datetime64[us]",
+    )
+
+
+def are_compact_dates(numbers: Array) -> bool:
+    """Say whether numbers all read as dates such as 20260314."""
+    year, month, day = numbers // 10_000, numbers // 100 % 100, numbers % 100
+    is_date = (
+        (abs(year - 2000) < 100) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31) & (day % 1 == 0)
+    )
+    return bool(len(numbers) and is_date.all())
+
+
+def looks_like_times(cells: Array, db: duckdb.DuckDBPyConnection) -> bool:
+    """Say whether most of some cells are dates; or, if they are bare numbers, all of them."""
+    least = 1 if all(map(str.isdigit, cells)) else 0.5
+    return bool(len(cells)) and bool(np.mean(~np.isnat(_parse_times(cells, db)).all(axis=0)) >= least)
+
+
+def _check_short_years(cells: Array, values: Array, order: str | None) -> None:
+    """Refuse years of two digits whose century, or whose place in the date, is in doubt."""
+    late = np.flatnonzero(values >= np.datetime64(f"{date.today().year + 10}"))
+    is_clear = np.ones(len(cells), bool)
+    is_clear[late] = [bool(re.search(r"\d{4}", cell)) for cell in cells[late]]
+    require(is_clear, cells, "", "the century is not clear. Write the years with four digits.")
+    filled = cells != ""
+    if order is None and all(
+        re.match(r"\d\d-(0\d|1[0-2])-([0-2]\d|3[01])\b", cell) for cell in cells[filled]
+    ):
+        first, last = np.array([(cell[:2], cell[6:8]) for cell in cells[filled]], int).reshape(-1, 2).T
+        problem = (
+            "the year could come first. If so, write it with four digits; if not, give --dates day-first."
+        )
+        require(~filled | (len(set(first)) >= len(set(last))), cells, "", problem)
+
+
+def times(cells: Array, order: str | None, db: duckdb.DuckDBPyConnection) -> Array:
+    """Return a column's dates and times, in UTC where they name a zone."""
+    day_first, month_first = readings = _parse_times(cells, db)
+    failures = (np.isnat(readings) & (cells != "")).sum(axis=1)
+    if order is None and not failures.any():
+        problem = "the day or the month could come first. Say which: --dates day-first or month-first."
+        require((day_first == month_first) | (cells == ""), cells, "", problem)
+    values = readings[int(np.argmin(failures)) if order is None else int(order == "month-first")]
+    require(~np.isnat(values) | (cells == ""), cells, "", "it is not a date like the others.")
+    _check_short_years(cells, values, order)
+    return values

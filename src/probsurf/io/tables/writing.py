@@ -1,0 +1,177 @@
+"""Writing a table as CSV, Parquet or GeoJSON, a block at a time and then atomically."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from probsurf.data.checks import Array
+from probsurf.io.tables.rows import Rows
+from probsurf.io.tables.sources import WORKBOOKS
+from probsurf.io.tables.sql import Workspace, file_literal, identifier, literal
+from probsurf.runtime.atomic import replacing
+
+StrPath = str | os.PathLike[str]
+_FORMATS = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".txt": "csv",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".geojson": "geojson",
+    ".json": "geojson",
+}
+TABLE_SUFFIXES = {*_FORMATS, *WORKBOOKS} - {".json"}
+# A spreadsheet would run a cell that starts with one of these as a formula, unless it is just a number.
+_FORMULA, _NUMBER = r"^\s*[-+=@]", r"[-+]?[\d.,]+([eE][-+]?\d+)?"
+
+
+def check_output(output: StrPath | None, inputs: Iterable[StrPath | None]) -> None:
+    """Refuse, before any work, an output that is one of the inputs or cannot be written."""
+    if output is None:
+        return
+    target = Path(output)
+    if not target.resolve().parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {output}: there is no folder {target.parent}.")
+    for path in inputs:
+        if path is not None and target.exists() and Path(path).exists() and target.samefile(path):
+            raise ValueError(f"{output} is an input, and will not be overwritten. Choose another name.")
+
+
+def table_format(output: StrPath | None) -> str:
+    """Return the format that an output's name asks for. Standard output is CSV."""
+    suffix = ".csv" if output is None else Path(output).suffix.lower()
+    if suffix not in _FORMATS:
+        raise ValueError(
+            f"Cannot write a table to {output}. Use .csv, .tsv, .parquet or .geojson; .tif needs a grid or rasters."
+        )
+    return _FORMATS[suffix]
+
+
+class TableWriter:
+    """Collects blocks of columns on disk, optionally beside the columns of the file that they describe."""
+
+    def __init__(self, work: Workspace, output: StrPath | None) -> None:
+        self._work, self._output, self._format = work, output, table_format(output)
+        self._parts: list[Path] = []
+        self._names: list[str] = []
+        self._own: list[tuple[str, str]] = []
+        self._query = ""
+
+    def _register(self, name: str, columns: Iterable[Array], prefix: str) -> None:
+        plain = (a.astype(object) if a.dtype.kind == "U" else np.ascontiguousarray(a) for a in columns)
+        self._work.db.register(name, {f"{prefix}{k}": array for k, array in enumerate(plain)})
+
+    def append(self, columns: Mapping[str, Array]) -> None:
+        """Add a block of rows."""
+        self._names = list(columns)
+        self._register("block", columns.values(), "r")
+        self._parts.append(self._work.folder / f"part{len(self._parts)}.parquet")
+        self._work.db.execute(f"COPY block TO {literal(self._parts[-1])} (COMPRESSION uncompressed)")
+
+    def beside(self, rows: Rows, picked: Array | None = None) -> None:
+        """Put the file's own columns first: all its kept rows, or those `picked` among them, in that order."""
+        header, is_text = rows.source.header, rows.source.body is not None
+        own = {j: f"trim(c{j})" if is_text else f"c{j}" for j in range(len(header))}
+        # Text is passed on as it was typed, except where another format or program would misread it.
+        typed = [name for name, values in rows.values.items() if is_text and values.dtype != object]
+        typed = [name for name in typed if name in rows.rewritten or self._format not in ("csv", "tsv")]
+        rank = np.full(len(rows.kept), -1)
+        chosen = np.flatnonzero(rows.kept)[slice(None) if picked is None else picked]
+        rank[chosen] = np.arange(len(chosen))
+        self._register("ranks", [rank], "rank")
+        self._register("typed", [rank[rows.kept], *(rows.values[name] for name in typed)], "t")
+        own |= {rows.positions[name]: f"t{k}" for k, name in enumerate(typed, 1)}
+        db = self._work.db
+        db.execute(f"CREATE TABLE own AS FROM ({rows.source.query}) POSITIONAL JOIN ranks")
+        filled = [
+            name or db.sql(f"SELECT count(*) FROM own WHERE trim(c{j}::VARCHAR) <> ''").fetchall()[0][0]
+            for j, name in enumerate(header)
+        ]
+        self._own = [(header[j] or f"column_{j + 1}", cell) for j, cell in own.items() if filled[j]]
+        for table, ranks in ("own", "rank0"), ("typed", "t0"):
+            order = "" if picked is None else f"ORDER BY {ranks}"
+            self._query += f"(FROM {table} WHERE {ranks} >= 0 {order}) POSITIONAL JOIN "
+
+    @property
+    def names(self) -> list[str]:
+        """The columns' names. One of the file's own that clashes gains ``_input``."""
+        names: list[str] = []
+        for name, _ in self._own:
+            while name.casefold() in map(str.casefold, [*names, *self._names]):
+                name += "_input"
+            names.append(name)
+        return [*names, *self._names]
+
+    def finish(self, coordinates: Sequence[int] = ()) -> None:
+        """Write the output. GeoJSON needs the positions, among `names`, of the longitude and the latitude."""
+        db, names = self._work.db, self.names
+        db.execute("SET threads = 1")  # several would hold most of the rows in memory, to keep them in order
+        cells = [cell for _, cell in self._own] + [f"r{k}" for k in range(len(self._names))]
+        listed = ", ".join(f"{cell} AS o{k}" for k, cell in enumerate(cells))
+        parts = ", ".join(map(file_literal, self._parts))
+        results = f"read_parquet([{parts}], hive_partitioning = false)"
+        db.execute(f"CREATE VIEW result AS SELECT {listed} FROM {self._query}{results}")
+        if self._output is None:
+            self._write(draft := self._work.folder / "output", names, coordinates)
+            with draft.open("rb") as file:
+                sys.stdout.flush()
+                shutil.copyfileobj(file, sys.stdout.buffer)
+                sys.stdout.buffer.flush()
+            return
+        with replacing(self._output) as draft:
+            self._write(draft, names, coordinates)
+
+    def _write(self, path: Path, names: list[str], coordinates: Sequence[int]) -> None:
+        db = self._work.db
+        if self._format == "geojson":
+            self._write_geojson(path, names, coordinates)
+            return
+        cells, options = [f"o{k}" for k in range(len(names))], "FORMAT parquet"
+        if self._format != "parquet":
+            kinds = db.sql("FROM result").types
+            cells = [
+                _defused(cell) if str(kind) == "VARCHAR" else cell
+                for cell, kind in zip(cells, kinds, strict=True)
+            ]
+            names = ["'" + name if name.startswith(tuple("-+=@")) else name for name in names]
+            delimiter = "," if self._format == "csv" else "\t"
+            options = f"FORMAT csv, HEADER, COMPRESSION none, DELIMITER {literal(delimiter)}"
+        listed = ", ".join(f"{cell} AS {identifier(name)}" for cell, name in zip(cells, names, strict=True))
+        db.execute(f"COPY (SELECT {listed} FROM result) TO {literal(path)} ({options})")
+
+    def _write_geojson(self, path: Path, names: list[str], coordinates: Sequence[int]) -> None:
+        if len(coordinates) != 2:
+            raise ValueError(
+                "GeoJSON needs coordinates: fit with --sphere, or have columns named lon and lat."
+            )
+        lon, lat = (f"try_cast(replace(o{k}::VARCHAR, ',', '.') AS DOUBLE)" for k in coordinates)
+        if not self._work.db.sql(
+            f"SELECT bool_and(coalesce(abs({lon}) <= 360 AND abs({lat}) <= 90, false)) FROM result"
+        ).fetchall()[0][0]:
+            raise ValueError(
+                f"GeoJSON needs degrees, but {[names[k] for k in coordinates]} are not a longitude and a latitude."
+            )
+        properties = ", ".join(f"{literal(name)}, o{k}" for k, name in enumerate(names))
+        point = f"json_object('type', 'Point', 'coordinates', [if({lon} > 180, {lon} - 360, {lon}), {lat}])"
+        feature = (
+            f"json_object('type', 'Feature', 'geometry', {point}, 'properties', json_object({properties}))"
+        )
+        features = self._work.db.execute(f"SELECT {feature} FROM result")
+        with path.open("w", encoding="utf-8") as file:
+            file.write('{"type": "FeatureCollection", "features": [')
+            separator = "\n"
+            while block := features.fetchmany(10_000):
+                file.write(separator + ",\n".join(feature for (feature,) in block))
+                separator = ",\n"
+            file.write("\n]}\n")
+
+
+def _defused(cell: str) -> str:
+    is_formula = (
+        f"regexp_matches({cell}, {literal(_FORMULA)}) AND NOT regexp_full_match({cell}, {literal(_NUMBER)})"
+    )
+    return f"CASE WHEN {is_formula} THEN chr(39) || {cell} ELSE nullif({cell}, '') END"

@@ -1,1 +1,0 @@
-"""The data behind the door: distinct locations, their order, samples of them and totals over them."""

@@ -1,0 +1,343 @@
+"""The command line, from a table to maps and a report."""
+
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import rasterio
+from helpers import real_path, survey
+
+import probsurf
+from probsurf.cli import app, main
+
+FIT = "fit data.csv --inputs lon,lat --successes sick --trials seen"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    """Run a command in a folder with data.csv; return its output, or if it must fail its message."""
+    monkeypatch.chdir(tmp_path)
+    x, y, trials = survey(80)
+    table = pd.DataFrame(
+        {"lon": 10 + 4 * x[:, 0], "lat": 2 * x[:, 1], "sick": y, "seen": trials, "well": trials - y}
+    )
+    table.assign(
+        state=np.where(2 * y > trials, "ill", "fine"), zone=np.resize(["north", "south", "east"], 80)
+    ).to_csv("data.csv", index=False)
+
+    def run(command, *more, fails=False):
+        status = main([*command.split(), *map(str, more)])
+        out, err = capfd.readouterr()
+        assert (status != 0) == fails, err
+        assert "Traceback" not in err
+        return err if fails else out
+
+    return run
+
+
+def frame(text):
+    return pd.read_csv(io.StringIO(text))
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("", probsurf.CalibratedKernelProcess()),
+        (
+            "--model process --kernel matern32 --prior fixed --prior-mean 0.2 --isotropic yes --bounds 9:15,-1:3",
+            probsurf.BetaKernelProcess(
+                kernel="matern32", prior="fixed", prior_mean=0.2, isotropic=True, bounds=[[9, 15], [-1, 3]]
+            ),
+        ),
+        (
+            "--model process --sphere LON,lat --lengthscale 50",
+            probsurf.BetaKernelProcess(space={("lon", "lat"): "sphere"}, lengthscale=50),
+        ),
+        (
+            "--model twin --neighbors 5 --periodic lon=4",
+            probsurf.TwinBetaKernelProcess(n_neighbors=5, space={"lon": probsurf.Periodic(4)}),
+        ),
+        (
+            "--model partition --degree 3 --alpha 0.5 --draws 50",
+            probsurf.PartitionOfUnityClassifier(degree=3, alpha=0.5, n_draws=50),
+        ),
+    ],
+)
+def test_fit_and_predict_match_the_library(run, options, expected):
+    assert type(expected).__name__ in run(f"{FIT} {options} -o m")
+    data = pd.read_csv("data.csv", float_precision="round_trip")  # a sampler magnifies the last digit
+    out = frame(run("predict m data.csv"))
+    assert list(out) == [*data, "mean", "std", "lower", "upper", "extrapolated"]
+    posterior = expected.fit(data[["lon", "lat"]], data.sick, data.seen).posterior(data[["lon", "lat"]])
+    pd.testing.assert_frame_equal(out, pd.concat([data, posterior.to_frame()], axis=1), rtol=1e-6)
+
+
+def test_the_three_forms_of_outcome(run, monkeypatch):
+    run(f"{FIT} -o m")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path("data.csv").read_bytes())))
+    run("fit - --inputs lon,lat --counts sick,well --positive sick -o counts")
+    np.testing.assert_allclose(
+        frame(run("predict counts data.csv"))["mean"], frame(run("predict m data.csv"))["mean"], atol=1e-6
+    )
+    assert "--positive" in run("fit data.csv --inputs lon --label state -o m", fails=True)
+    run("fit data.csv --inputs lon,zone --label state --positive FINE -o m")
+    assert json.loads(run("summary m --json"))["positive_class"] == "fine"
+    run("fit data.csv --inputs lon --label zone --model process -o m")
+    assert {"mean_north", "upper_east"} < set(frame(run("predict m --grid 4")))
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (f"{FIT} --label state -o x", "in one way"),
+        (f"{FIT} --degree 3 -o x", "--degree does not apply"),
+        (f"{FIT} -o data.csv", "will not be overwritten"),
+        (f"{FIT} -o nowhere/x", "no folder"),
+        (f"{FIT} --kernel", "--kernel"),
+        (
+            "fit data.csv --inputs lon --successes seen --trials sick -o x",
+            "data.csv, line 2: the column 'seen' has",
+        ),
+        ("fit data.csv --inputs lon --counts sick,lat --positive sick -o x", "line 2: the column 'lat' has"),
+        ("fit data.csv --inputs lon --label seen -o x", "Are they counts"),
+        ("fit absent.csv --inputs lon --label state -o x", "absent.csv: No such file"),
+        ("predict data.csv data.csv", "not a probsurf model"),
+        ("predict m", "in one way"),
+        ("predict m --grid 100000", "limit is 250,000,000"),
+        ("predict m data.csv -o m", "will not be overwritten"),
+        ("predict m data.csv -o x.docx", "Cannot write a table"),
+        ("predict m data.csv --level 95", "level must be"),
+        ("predict m data.csv --trials lat", "line 2: the column 'lat'"),
+    ],
+)
+def test_errors_are_one_message_and_write_nothing(run, command, message):
+    run(f"{FIT} --model process -o m")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert message in run(command, fails=True)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_an_interrupt_leaves_the_old_output(run, monkeypatch):
+    run(f"{FIT} -o m")
+    Path("out.csv").write_text("old")
+
+    def interrupted(self, path, *_):
+        path.write_text("half")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("probsurf.io.tables.writing.TableWriter._write", interrupted)
+    assert "Interrupted" in run("predict m data.csv -o out.csv", fails=True)
+    assert Path("out.csv").read_text() == "old"
+    assert sorted(os.listdir()) == ["data.csv", "m", "out.csv"]  # noqa: PTH208
+
+
+def test_every_table_format_holds_the_same(run):
+    run(f"{FIT} --sphere lon,lat -o m")
+    options = "--level 0.8 --exceed 0.2 --exceed 0.5 --trials seen"
+    for name in "out.csv", "out.parquet", "out.geojson":
+        run(f"predict m data.csv {options} -o {name}")
+    table, features = pd.read_csv("out.csv"), json.loads(Path("out.geojson").read_text())["features"]
+    results = ["lon", "seen", "mean", "exceed_0.2", "exceed_0.5", "count_upper", "extrapolated", "zone"]
+    for other in (
+        pd.read_parquet("out.parquet"),
+        pd.DataFrame([feature["properties"] for feature in features]),
+    ):
+        pd.testing.assert_frame_equal(other[results], table[results], check_dtype=False)
+    np.testing.assert_allclose(
+        [feature["geometry"]["coordinates"] for feature in features], table[["lon", "lat"]]
+    )
+    np.testing.assert_allclose(table.count_mean, table.seen * table["mean"])
+
+
+def test_points_keep_their_own_text_and_rows(run):
+    run(f"{FIT} -o m")
+    Path("points.csv").write_text("id;LAT;Lon;mean\n007;1,5;11;a\n008;;12;b\n009;0,25;13,5;c\n")
+    lines = run("predict m points.csv --drop-missing").splitlines()
+    assert [line.split(",")[:4] for line in lines] == [
+        ["id", "LAT", "Lon", "mean_input"],
+        ["007", "1.5", "11.0", "a"],
+        ["009", "0.25", "13.5", "c"],
+    ]
+
+
+def test_users_text_stays_text(run):
+    names = ["=1+1", 'x"); DROP TABLE own; --', "<script>alert('y')</script>"]
+    data = pd.read_csv("data.csv")
+    pd.DataFrame(
+        dict(zip(names, [data.lon - 20, np.resize(["@SUM(A1)", "<b>"], 80), data.state], strict=True))
+    ).to_csv("odd.csv", index=False)
+    run("fit odd.csv --positive ill -o m --label", names[2], "--inputs", '=1+1,"x""); DROP TABLE own; --"')
+    out = frame(run("predict m odd.csv"))
+    assert list(out)[:3] == ["'=1+1", *names[1:]]
+    assert out.iloc[0, :2].tolist() == [pytest.approx(data.lon[0] - 20), "'@SUM(A1)"]
+    run("report m -o page.html")
+    page = Path("page.html").read_text()
+    assert "<script" not in page
+    assert "&lt;script&gt;" in page
+
+
+def test_a_grid_as_a_table_and_as_a_geotiff(run):
+    run(f"{FIT} --sphere lon,lat -o m")
+    table = frame(run("predict m --grid 300"))
+    run("predict m --grid 300 -o map.tif")
+    with rasterio.open("map.tif") as raster:
+        assert (raster.crs.to_epsg(), raster.descriptions[0], raster.shape) == (4326, "mean", (300, 300))
+        some = table[::997]
+        np.testing.assert_allclose(
+            [v[0] for v in raster.sample(zip(some.lon, some.lat, strict=True))], some["mean"], atol=1e-5
+        )
+    assert frame(run("predict m --grid 5 --at LAT=1")).lat.tolist() == [1] * 5
+
+
+def write_raster(name, values, west=0.0, scale=1.0):
+    profile = {"driver": "GTiff", "count": 1, "dtype": values.dtype, "crs": "EPSG:32633", "nodata": -9999}
+    with rasterio.open(
+        name,
+        "w",
+        height=len(values),
+        width=values.shape[1],
+        transform=rasterio.Affine(30, 0, west, 0, -30, 5e5),
+        **profile,
+    ) as raster:
+        raster.write(values, 1)
+        raster.scales = [scale]
+
+
+def test_rasters_keep_their_grid_and_gaps(run):
+    run("fit data.csv --inputs lat,seen --label state --positive ill --model process -o m")
+    rng = np.random.default_rng(0)
+    first, second = rng.integers(0, 200, (270, 1100)).astype(np.int16), rng.uniform(1, 30, (270, 1100))
+    first[3, 4], second[260, 1050] = -9999, np.nan
+    write_raster("a.tif", first, scale=0.01)
+    write_raster("b.tif", second)
+    run("predict m --raster seen=b.tif --raster lat=a.tif --exceed 0.5 -o out.tif")
+    with rasterio.open("out.tif") as out, rasterio.open("a.tif") as source:
+        assert (out.transform, out.crs, out.count) == (source.transform, source.crs, 6)
+        mean = out.read(1, masked=True)
+    assert np.argwhere(mean.mask).tolist() == [[3, 4], [260, 1050]]
+    expected = probsurf.load("m").posterior(pd.DataFrame({"lat": 0.01 * first[-1], "seen": second[-1]})).mean
+    np.testing.assert_allclose(mean[-1], expected, atol=1e-5)
+
+    assert "also needs ['lat']" in run("predict m --raster seen=b.tif -o out.tif", fails=True)
+    assert "overwritten" in run("predict m --raster seen=b.tif --at lat=1 -o b.tif", fails=True)
+    write_raster("b.tif", second, west=15)
+    assert "differ in position" in run(
+        "predict m --raster seen=b.tif --raster lat=a.tif -o out.tif", fails=True
+    )
+
+
+def test_a_projected_rasters_cells_supply_the_coordinates(run):
+    run("fit data.csv --inputs lon,lat,well --sphere lon,lat --label state --positive ill -o m")
+    write_raster("well.tif", np.full((1, 1), 4.0), west=499_985)
+    run("predict m --raster well=well.tif -o out.tif")
+    expected = probsurf.load("m").posterior(pd.DataFrame({"lon": [15], "lat": 4.5234, "well": 4})).mean
+    with rasterio.open("out.tif") as out:
+        assert out.read(1).item() == pytest.approx(expected.item(), abs=1e-4)
+
+
+def test_average_suggest_check_and_plot(run):
+    run(f"{FIT} -o m")
+    data, model = pd.read_csv("data.csv"), probsurf.load("m")
+    averages = frame(run("average m data.csv --weights seen --by zone --exceed 0.3"))
+    assert averages.zone.tolist() == ["east", "north", "south"]
+    np.testing.assert_allclose(
+        averages["mean"], model.average(data[["lon", "lat"]], data.seen, data.zone).mean
+    )
+    picks = frame(run("suggest m data.csv --goal maximum --n 3 --safety 0.6,0.2 --seed 1"))
+    expected = model.suggest(data[["lon", "lat"]], "maximum", n=3, safety=(0.6, 0.2), random_state=1)
+    np.testing.assert_allclose(
+        picks[["lon", "mean"]], np.c_[data.lon, model.posterior(data[["lon", "lat"]]).mean][expected]
+    )
+    assert run(FIT.replace("fit", "check") + " --blocks 3").split()[:2] == ["calibrated", "process"]
+    for kind in "overview", "classes", "boundaries", "tuning", "reliability":
+        run(f"plot m --kind {kind} -o {kind}.png")
+        assert Path(f"{kind}.png").read_bytes()[1:4] == b"PNG"
+
+
+def test_the_demos_report_in_a_browser(run):
+    assert run("demo").count("CalibratedKernelProcess") == 2
+    page = Path("probsurf-demo/report.html").resolve()
+    assert "http" not in page.read_text().split("base64")[0].replace("http-equiv", "")
+    if not (browser := shutil.which("chromium")):
+        pytest.skip("needs chromium")
+    quiet = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+    flags = [f"--{flag}" for flag in ["headless", *quiet.split(), f"user-data-dir={page.parent / 'profile'}"]]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    subprocess.run(
+        [browser, *flags, "--window-size=1100,700", "--screenshot=page.png", page.as_uri()],
+        check=True,
+        capture_output=True,
+        timeout=120,
+    )
+    from matplotlib.image import imread
+
+    assert (np.ptp(imread("page.png")[..., :3], axis=-1) > 0.2).mean() > 0.08  # the maps are drawn, in colour
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("loaloa.csv", "--inputs LONGITUDE,LATITUDE --successes NO_INF --trials NO_EXAM"),
+        ("golf_broadie.csv", "--inputs distance_ft --successes successes --trials tries"),
+        ("hepatitis_a_bulgaria.csv", "--inputs age --successes hepatitis_A_positive --trials total"),
+        ("mourning_warbler.csv", "--inputs wc2.1_10m_bio_2,wc2.1_10m_bio_5,wc2.1_10m_bio_18 --label y"),
+        ("nba_shots.csv", "--inputs x_ft,y_ft --label made --model process"),
+        (
+            "nyc_weather.csv",
+            "--inputs hour,wind_dir --periodic hour=24,wind_dir=360 --label rain --drop-missing",
+        ),
+        ("wals_word_order.csv", "--inputs lon,lat --sphere lon,lat --label word_order --model process"),
+    ],
+)
+def test_real_data_from_fit_to_report(run, name, options):
+    run(f"fit {options} -o m", real_path(name))
+    run("report m -o page.html")
+    assert Path("page.html").read_text().count("<img") == 2
+
+
+def test_help_has_examples_and_loads_nothing_heavy():
+    commands = [name for name in app if not name.startswith("-")]
+    script = f"""if True:
+        import sys
+        from probsurf.cli import main
+        for command in {commands}: main([command, "--help"])
+        print(sorted({{"sklearn", "numba", "numpy"}} & set(sys.modules)))
+    """
+    out = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert out.endswith("[]\n")
+    assert all(out.count(f"probsurf {command}") >= 2 for command in commands)
+
+
+def test_slips_that_would_mislead_are_refused(run):
+    assert "fit writes a model" in run(f"{FIT} -o other.csv", fails=True)
+    Path("answers.csv").write_text("x,seen\n1,yes\n2,no\n3,Y\n4,?\n")
+    assert "looks like yes and no" in run("fit answers.csv --inputs x --label seen -o m", fails=True)
+    run(f"{FIT} --sphere lon,lat -o m")
+    assert "is projected" in run("predict m --grid 5 --crs 32633 -o map.tif", fails=True)
+
+
+def test_a_rasters_numbers_find_their_categories(run):
+    Path("cover.csv").write_text("cover,y,n\n01,10,100\n02,50,100\n03,90,100\n")
+    run("fit cover.csv --inputs cover --category cover --successes y --trials n -o m")
+    write_raster("cover.tif", np.array([[1.0, 2, 3]]))
+    run("predict m --raster cover=cover.tif -o map.tif")
+    with rasterio.open("map.tif") as raster:
+        np.testing.assert_allclose(raster.read(1)[0], [0.1, 0.5, 0.9], atol=0.03)
+    run("fit data.csv --inputs zone,lon --successes sick --trials seen -o m")
+    assert "are like 'east'" in run("predict m --raster zone=cover.tif --at lon=11 -o map.tif", fails=True)
+    assert run("predict m --grid 2 --at zone=NORTH") == run("predict m --grid 2 --at zone=north")
+
+
+def test_a_wide_grid_is_written_whole_on_many_cores(run, monkeypatch):
+    monkeypatch.setattr("probsurf.io.tables.sql.thread_count", lambda: 16)
+    rng = np.random.default_rng(0)
+    probsurf.DirichletKernelProcess().fit(rng.random((20, 2)), rng.integers(1000, 2000, (20, 30))).save("m")
+    run("predict m --grid 400 -o grid.parquet")
+    assert len(pd.read_parquet("grid.parquet", columns=["x0"])) == 400**2

@@ -1,0 +1,242 @@
+"""Files as people save them give the same rows as a clean one, or a message that names the cause."""
+
+import datetime
+import io
+import unicodedata
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from probsurf.io.tables.reading import Reading
+from probsurf.io.tables.rows import Column
+from probsurf.io.tables.sql import workspace
+from probsurf.io.tables.table import read_table
+
+COLUMNS = [Column("dose", "any"), Column("día", "any"), Column("cured", "label"), Column("n", "count")]
+CLEAN = "dose,día,cured,n,note\n0.5,2026-03-14,yes,10,a\n-1.25,2026-04-02,no,1200,b\n3,2026-11-30,yes,7,c\n"
+EXPECTED = {
+    "dose": [0.5, -1.25, 3],
+    "día": np.array(["2026-03-14", "2026-04-02", "2026-11-30"], "datetime64[us]"),
+    "cured": ["yes", "no", "yes"],
+    "n": [10, 1200, 7],
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, columns=COLUMNS, name="table [1].csv", **reading):
+        if content is not None:
+            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        with workspace() as work:
+            return read_table(tmp_path / name, columns, Reading(**reading), work)
+
+    return read
+
+
+def assert_clean(rows):
+    for name, values in EXPECTED.items():
+        np.testing.assert_array_equal(rows.values[name], values)
+
+
+def dated(*dates):
+    return (
+        CLEAN.replace("2026-03-14", dates[0]).replace("2026-04-02", dates[1]).replace("2026-11-30", dates[2])
+    )
+
+
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+FORMS = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": SEMICOLONS,
+    "tabs": CLEAN.replace(",", "\t"),
+    "byte order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "title rows": 'Trial 7, "dose" study\nsep=,\n\n' + CLEAN,
+    "empty rows": CLEAN.replace("a\n", "a\n\n,,,,\n  \n") + "\n,,,,\n",
+    "padded cells": CLEAN.replace(",", " , "),
+    "header's case": CLEAN.replace("dose,día", "DOSE,Día"),
+    "labels' case": CLEAN.replace("yes,10", "YES,10").replace("no", "No"),
+    "decomposed accents": unicodedata.normalize("NFD", CLEAN),
+    "quotes": CLEAN.replace("1200,b", '"1,200","two\nlines, ""quoted"""'),
+    "an inch mark": CLEAN.replace(",b", ',5" tall'),
+    "trailing separators": CLEAN.replace("\n", ",\n").replace("note,", "note"),
+    "spaces in thousands, and a true minus": SEMICOLONS.replace("1200", "1\u202f200").replace("-1,", "−1,"),
+    "day first": dated("14/03/2026", "02/04/2026", "30/11/2026"),
+    "month first": dated("3/14/26", "4/2/26", "11/30/26"),
+    "dotted dates": dated("14.03.2026", "2.4.2026", "30.11.2026"),
+    "named months": dated("14 March 2026", '"Apr 2nd, 2026"', "30-Nov-26"),
+    "times and zones": dated("2026-03-14T00:00:00Z", "2026-04-02 05:30+05:30", "30/11/2026 12:00 AM"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_forms(read, form):
+    assert_clean(read(FORMS[form]))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_must_be_named(read, encoding):
+    with pytest.raises(ValueError, match="--encoding"):
+        read(CLEAN.encode(encoding))
+    assert_clean(read(CLEAN.encode(encoding), encoding=encoding))
+
+
+def test_parquet(read, tmp_path):
+    pd.DataFrame(EXPECTED).to_parquet(tmp_path / "t.parquet")
+    assert_clean(read(None, name="t.parquet"))
+    pd.DataFrame(EXPECTED).assign(n=[1, None, 2]).to_parquet(tmp_path / "t.parquet")
+    with pytest.raises(ValueError, match="row 2: the column 'n' is empty"):
+        read(None, name="t.parquet")
+
+
+def workbook(*sheets, gap=False):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me"])
+    for name in sheets:
+        sheet = book.create_sheet(name)
+        for row in [["A title"], [], [None, *EXPECTED]]:
+            sheet.append(row)
+        for dose, day, cured, n in zip(*EXPECTED.values(), strict=True):
+            sheet.append(
+                [None, None if gap and n == 7 else dose, day.astype(datetime.datetime).date(), cured, n]
+            )
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def test_workbooks(read):
+    assert_clean(read(workbook("2025"), name="t.XLSX"))
+    assert_clean(read(workbook("2025", "2026"), name="t.xlsx", sheet="2026"))
+    with pytest.raises(ValueError, match="--sheet"):
+        read(workbook("2025", "2026"), name="t.xlsx")
+    with pytest.raises(ValueError, match="sheet '2025', row 6: the column 'dose' is empty"):
+        read(workbook("2025", gap=True), name="t.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "settled"),
+    [
+        (SEMICOLONS.replace("1200", "1.200"), r"line 3.*'1.200'.*--decimal", {"decimal": "comma"}),
+        (CLEAN + "Total,,,1217,\n", "line 5.*marked as a total.*--last-row", {"last_row": "total"}),
+        (CLEAN + ",,,1217,\n", "line 5.*sums.*--last-row", {"last_row": "total"}),
+        (CLEAN + "4,2026-01-01,,3,d\n", "line 5.*'cured' is empty.*--drop-missing", {"drop_missing": True}),
+        (
+            "Title\n" + CLEAN + "\nNA,2026-01-01,no,3,d\n",
+            "line 7.*'dose' has 'NA'.*--drop-missing",
+            {"drop_missing": True},
+        ),
+    ],
+)
+def test_a_flag_settles_what_is_unclear(read, content, message, settled):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+    rows = read(content, **settled)
+    assert_clean(rows)
+    assert bool(rows.notes) == ("decimal" not in settled)
+
+
+def test_ambiguous_dates(read):
+    content = dated("03/04/2026", "05/06/2026", "01/01/2026")
+    with pytest.raises(ValueError, match=r"line 2.*'03/04/2026'.*--dates"):
+        read(content)
+    assert [
+        str(read(content, dates=order).values["día"][0])[:10] for order in ("day-first", "month-first")
+    ] == ["2026-04-03", "2026-03-04"]
+
+
+@pytest.mark.parametrize(
+    "content", ["x;n\n1;950\n2;1.250\n", 'x,n\n1,950\n2,"1,250"\n', "x;n;other\n1;1.100;0,5\n2;1.250;7\n"]
+)
+def test_a_lone_mark_before_three_digits_is_never_guessed(read, content):
+    with pytest.raises(ValueError, match="--decimal"):
+        read(content, [Column("x", "any"), Column("n", "any")])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("dose", "doses"), "no column 'dose'. The closest are 'doses'"),
+        (CLEAN.replace("note", "n"), "2 columns named 'n'"),
+        (CLEAN.replace("-1.25", "1.2.5"), "line 3: the column 'dose' has '1.2.5': it is not a number"),
+        (CLEAN.replace("-1.25", "inf"), "line 3: the column 'dose' has 'inf'"),
+        (CLEAN.replace("-1.25", "1,25"), "line 3: there are more cells"),
+        (CLEAN.replace(",b", ',"b'), "line 3: a quotation mark"),
+        (SEMICOLONS.replace("\n3;", "\n3.5;"), "line 4.*other decimal mark"),
+        (dated("2026-03-14", "2026-02-30", "2026-11-30"), "line 3.*'2026-02-30'.*not a date"),
+        (CLEAN.split("\n")[0], "no rows"),
+        ("", "It is empty"),
+    ],
+)
+def test_faults_are_named(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+def test_a_late_fraction_is_not_rounded(read):
+    assert read("x\n" + "1\n" * 50_000 + "2.6\n", [Column("x", "any")]).values["x"][-1] == 2.6
+
+
+def test_times_of_day_are_hours_and_text_is_categories(read):
+    rows = read(
+        "at,site\n06:30,Évora\n1:15 PM,évora\n23:00:36,NA\n",
+        [Column("at", "any"), Column("site", "any")],
+        keep_na=True,
+    )
+    np.testing.assert_allclose(rows.values["at"], [6.5, 13.25, 23.01])
+    assert rows.values["site"].tolist() == ["Évora", "Évora", "NA"]
+    assert "taken as one" in rows.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (
+            "a,1,20 b,2,20 Subtotal,3,40 c,5,20 d,6,20 Subtotal,11,40 Total,14,80",
+            "line 4: this row is a total",
+        ),
+        ("a,1,20 b,2,20 Total,3,40 Source:", "line 4: this row is a total"),
+        ("Total,3,40 a,1,20 b,2,20", "line 2: this row is a total"),
+        ("1,1,20 2,2,20 x,y,n,note 3,5,20,a", "line 4"),
+        ('1,",20 2,2,20 3,",20 4,3,20', "line 2: a lone quotation mark"),
+        ("850,1,20 1.200,1,20 12.500,1,20", r"line 3.*'1.200'.*--decimal"),
+        ("14/03/65,1,20 14/03/99,1,20", "line 2.*century"),
+        ("24-03-14,1,20 24-04-01,1,20 24-05-30,1,20", "line 2.*year could come first"),
+        ("AA,1,20 Aa,9,20 aa,19,20", "--keep-case"),
+    ],
+)
+def test_rows_are_not_lost_doubled_or_misread(read, rows, message):
+    with pytest.raises(ValueError, match=message):
+        read(
+            "\n".join(["x,y,n", *rows.split()]), [Column("x", "any"), Column("n", "count")], drop_missing=True
+        )
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ("1 1.125 2", [1, 1.125, 2]),
+        ("850 1.5 1.200", [850, 1.5, 1.2]),
+        ("20231231 20240101", np.array(["2023-12-31", "2024-01-01"], "datetime64[us]")),
+        ("20231231 20245501", [20231231, 20245501]),
+        ("14-03-24 30-04-24", np.array(["2024-03-14", "2024-04-30"], "datetime64[us]")),
+        ("a Total b c", ["a", "Total", "b", "c"]),
+    ],
+)
+def test_what_only_resembles_a_fault_is_read(read, cells, expected):
+    content = "x,n\n" + "".join(f"{cell},{7**k}\n" for k, cell in enumerate(cells.split()))
+    np.testing.assert_array_equal(
+        read(content, [Column("x", "any"), Column("n", "count")]).values["x"], expected
+    )
+
+
+def test_case_can_keep_labels_apart(read):
+    for column, reading in (
+        (Column("x", "any"), {"keep_case": True}),
+        (Column("x", "label", ["AA", "Aa"]), {}),
+    ):
+        rows = read("x\nAA\nAa\n", [column], **reading)
+        assert rows.values["x"].tolist() == ["AA", "Aa"]
+        assert "taken as one" not in str(rows.notes)
