@@ -37,7 +37,7 @@ elif __name__ == "__main__":
     header("A million rows", "probsurf", "Pairs a second", "PyKeOps", "PyTorch")
     for d, scale, algorithm in (2, 0.2, "exact"), (8, 0.5, "exact"), (32, 1.0, "exact"), (2, 0.01, "tree"):
         x, y, trials = simulate(10**6, d)
-        data = BetaKernelProcess(lengthscale=1).fit(x, y, trials)._training.data
+        data = BetaKernelProcess(lengthscale=1).fit(x, y, trials).training_.data
         sums = KernelSums(
             Placement(device="cuda").sources(data.points, data.counts), Kernel(GAUSSIAN), algorithm
         )

@@ -15,11 +15,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from probsurf.checking.selection import assign_folds, log_loss_sum
 from probsurf.data.checks import Array, generator, probability, whole
-from probsurf.data.locations import Locations
 from probsurf.estimators.base import Estimator
 from probsurf.runtime.progress import progress
 
@@ -96,25 +94,24 @@ def check_model(
     random_state: Any = 0,
 ) -> Check:
     """Cross-validate a fitted model on its own training data, retuning in each fold. See `cross_validate`."""
-    model._check_fitted()
-    data, categories = model._training.data, model._training.inputs.categories
-    if not isinstance(data, Locations):
+    if not model.training_.data.in_memory:
         raise ValueError("Cross-validation needs the rows in memory, but this model was fitted on a cluster.")
+    data, categories = model.training_.rows, model.training_.inputs.categories
     level, n_bins = probability(level, "level", closed=False), whole(n_bins, "n_bins")
     folds = assign_folds(data.x, n_splits, blocks, categories, random_state)
-    view = replace(model._view(), positive=None)
+    view = replace(model.view(), positive=None)
     is_whole = (data.counts == np.floor(data.counts)).all()
     p, overall, inside = np.empty((3, *data.counts.shape))
     with progress("Cross-validating", n_splits) as advance:
         for test in (folds == fold for fold in range(n_splits)):
-            posterior = model._refitted(data.x[~test], data.counts[~test])._posterior_at(data.x[test], view)
+            posterior = model.refitted(data.take(~test)).posterior_at(data.x[test], view)
             totals = data.counts[~test].sum(axis=0) + 0.5
             p[test], overall[test], inside[test] = posterior.mean, totals / totals.sum(), np.nan
             if is_whole:
                 lower, upper = posterior.predictive(data.trials[test]).interval(level)
                 inside[test] = (lower <= data.counts[test]) & (data.counts[test] <= upper)
             advance()
-    scored = [model._positive] if p.shape[1] == 2 else slice(None)
+    scored: Any = [model.view_of().positive] if p.shape[1] == 2 else slice(None)
     trials, total = data.trials[:, None], data.trials.sum()
     brier = (data.counts * (1 - p) ** 2 + (trials - data.counts) * p**2)[:, scored].sum() / total
     log_loss, baseline = (log_loss_sum(data.counts, each) / total for each in (p, overall))
@@ -142,9 +139,7 @@ def cross_validate(
             f"This takes one of probsurf's estimators, not a {type(estimator).__name__}. For a pipeline, use "
             "scikit-learn's cross_val_score with count_scorer and LocationKFold."
         )
-    model = clone(estimator)
-    model._begin(X, y, trials, sample_weight, model.classes)
-    return check_model(model, **options)
+    return check_model(estimator.with_data(X, y, trials, sample_weight), **options)
 
 
 def compare(

@@ -13,6 +13,7 @@ from probsurf.data.counts import read_outcome
 from probsurf.data.curve import group_equal_rows
 from probsurf.data.inputs import Table
 from probsurf.data.space import learn_inputs, read_parts, wrap
+from probsurf.estimators.base import Estimator
 
 
 def log_loss_sum(counts: Array, p: Array) -> float:
@@ -34,8 +35,8 @@ def count_scorer(estimator: Any, X: Any, y: Any) -> float:
     """
     p, labels = estimator.predict_proba(X), np.asarray(y)
     model = estimator[-1] if hasattr(estimator, "steps") else estimator
-    if labels.size == len(p) and hasattr(model, "_refuse_bare_successes"):
-        model._refuse_bare_successes(labels.ravel())
+    if labels.size == len(p) and isinstance(model, Estimator):
+        model.refuse_bare_successes(labels.ravel())
     counts = read_outcome(y, None, None, estimator.classes_, len(p)).counts
     return -log_loss_sum(counts, p) / counts.sum()
 

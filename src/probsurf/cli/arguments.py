@@ -50,7 +50,7 @@ def held_at(model: Any, items: tuple[str, ...]) -> dict[str, str]:
     """Return the items of ``--at``, with the model's own spelling of each input and category."""
     from probsurf.io.tables.labels import label_key
 
-    inputs, held = model._training.inputs, {}
+    inputs, held = model.training_.inputs, {}
     for name, value in pairs(items, "--at").items():
         j = position(inputs.names, name, "The model")
         labels = list(map(str, inputs.categories.get(j, ())))

@@ -92,7 +92,7 @@ def fit_on_cluster(
             *(table[name] if name else None for name in (columns.trials, columns.weights)),
         )
         if kind == "process":  # even if its grid is looser than usual, that is what gets saved
-            model._keep_grids_alone()
+            model.keep_grids_alone()
     return model
 
 
@@ -111,7 +111,7 @@ def predict_on_cluster(
     with _connected(scheduler) as client, workspace() as work:
         from probsurf.cluster.blocks import row_blocks
 
-        table, inputs = _read(files, model._training.inputs.names, reading, whole=True)
+        table, inputs = _read(files, model.training_.inputs.names, reading, whole=True)
         results = model.posterior(inputs).to_frame(**wanted)
         table = table.rename(
             columns={name: f"{name}_input" for name in table.columns if name.casefold() in results.columns}

@@ -65,7 +65,7 @@ def demo(*, output: Output = Path("probsurf-demo")) -> None:
         loss = -probsurf.count_scorer(fitted, x_test, y_test)
         print(f"  {other.__name__:24} accuracy {fitted.score(x_test, y_test):.0%}; log loss {loss:.3f}")
 
-    model._name_outcome("infected")
+    model.name_outcome("infected")
     with replacing(output / "survey.png") as draft:
         probsurf.plots.overview(model, t=0.2).savefig(draft, dpi=110, bbox_inches="tight")
     probsurf.io.write_report(model, output / "report.html", title="A simulated prevalence survey", t=0.2)

@@ -76,7 +76,7 @@ def fit(
     else:
         with _prepared(data, columns, [model], settings, reading) as (estimators, arguments):
             fitted = estimators[model].fit(*arguments)
-    fitted._name_outcome(columns.successes or columns.label)
+    fitted.name_outcome(columns.successes or columns.label)
     fitted.save(output)
     print(fitted.summary())
 

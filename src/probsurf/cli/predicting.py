@@ -141,7 +141,7 @@ def average(
         rows, _ = read_points(fitted, points, extra, reading, work)
         say(*rows.notes)
         with rows.blaming({"weights": weights or (), "groups": by or ()}):
-            table = rows.table(fitted._training.inputs.names)
+            table = rows.table(fitted.training_.inputs.names)
             found = fitted.average(
                 table, rows.values.get(weights or ""), rows.values.get(by or ""), seed, n_draws=draws
             )
@@ -209,7 +209,7 @@ def suggest(
         writer = TableWriter(work, output)
         rows, x = read_points(fitted, candidates, [], reading, work)
         say(*rows.notes)
-        table = rows.table(fitted._training.inputs.names)
+        table = rows.table(fitted.training_.inputs.names)
         picked = fitted.suggest(
             table, goal, n=n, level=target, trials=trials, safety=limit, label=meant, random_state=seed
         )

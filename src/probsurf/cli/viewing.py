@@ -31,7 +31,7 @@ def summary(model: Path, /, *, json: bool = False) -> None:
 
 
 def _view(model: Any, showing: Showing) -> dict[str, Any]:
-    names = model._training.inputs.names
+    names = model.training_.inputs.names
     return {
         "t": showing.exceed,
         "level": showing.level,

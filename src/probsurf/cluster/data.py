@@ -28,6 +28,7 @@ class ClusterData:
     offsets: list[int]  # of each partition's first location, and last the number of locations
     totals: Array
     space: Space
+    in_memory = False
 
     def __len__(self) -> int:
         return self.offsets[-1]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial, reduce
-from operator import attrgetter, methodcaller
+from operator import attrgetter, call, methodcaller
 from typing import Any
 
 import dask
@@ -86,20 +86,14 @@ class LazyPosterior:
         return dd.from_delayed(tasks, meta=like, verify_meta=False)
 
 
-def _posterior(model: Any, block: Any, answers: dict[str, Array] | None = None) -> Posterior | None:
-    if not len(block):
-        return None
-    if answers:
-        model = copy(model)
-        stand_ins = {name: lambda *_, sums=sums: sums.copy() for name, sums in answers.items()}
-        model._set_process(model._process.answered_by(model._training.data, stand_ins))
-    return model.posterior(block)
+def _unless_empty(posterior: Callable[..., Posterior], block: Any, *more: Any) -> Posterior | None:
+    return posterior(block, *more) if len(block) else None
 
 
-def posteriors(model: Any, blocks: list[Any]) -> list[Any]:
-    """Return delayed posteriors, for a model that can be sent to the workers whole."""
-    once = shared(model)
-    return [dask.delayed(_posterior, pure=False)(once, block) for block in blocks]
+def posteriors(posterior: Callable[[Any], Posterior], blocks: list[Any]) -> list[Any]:
+    """Return the delayed `posterior` of each block, for a model that can be sent to the workers whole."""
+    once = shared(posterior)
+    return [dask.delayed(_unless_empty, pure=False)(once, block) for block in blocks]
 
 
 def _partial_sums(local: Any, like: KernelSums, metric: Metric, part: Locations, points: Array) -> Array:
@@ -109,23 +103,25 @@ def _partial_sums(local: Any, like: KernelSums, metric: Metric, part: Locations,
     return sums(points, metric)
 
 
-def _embedded(model: Any, block: Any) -> Array:
-    space = model._training.space
-    return space.embed(model._encode(block) if len(block) else np.empty((0, len(space.box))))
-
-
-def posteriors_from_rows(stub: Any, needs: dict[str, Any], metric: Metric, blocks: list[Any]) -> list[Any]:
+def posteriors_from_rows(
+    embed: Callable[[Any], Array],
+    posterior: Callable[[Any, dict[str, Array]], Posterior],
+    needs: dict[str, Any],
+    metric: Metric,
+    blocks: list[Any],
+) -> list[Any]:
     """Return delayed posteriors, for a model whose rows are on the cluster: each partition sums for each block.
 
-    `stub` is the model without its rows, and `needs` holds its sums over them.
+    `embed` gives a block's coordinates, `needs` holds the model's sums over its rows, and `posterior` takes a
+    block and the values of those sums there.
     """
-    once, found = shared(stub), []
+    embed_once, once, found = shared(embed), shared(posterior), []
     for block in blocks:
-        points, answers = dask.delayed(_embedded, pure=False)(once, block), {}
+        points, answers = dask.delayed(call, pure=False)(embed_once, block), {}
         for name, sums in needs.items():
             like = copy(sums)
             like.sources = None
             tasks = sums.sources.data.tasks(partial(_partial_sums, sums.sources.local, like, metric), points)
             answers[name] = combined(tasks, partial(reduce, np.add))
-        found.append(dask.delayed(_posterior, pure=False)(once, block, answers))
+        found.append(dask.delayed(_unless_empty, pure=False)(once, block, answers))
     return found

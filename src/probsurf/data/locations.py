@@ -25,6 +25,7 @@ class Locations:
     points: Array
     counts: Array
     offset: int = 0
+    in_memory = True
 
     @classmethod
     def joined(cls, parts: Sequence["Locations"]) -> "Locations":
@@ -62,6 +63,10 @@ class Data(Protocol):
     """Locations in one or more partitions, here or on a cluster. Statistics are sums over partitions."""
 
     def __len__(self) -> int: ...
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether every row is here, in one partition, and not on a cluster or left behind on one."""
 
     @property
     def totals(self) -> Array:

@@ -46,6 +46,7 @@ class Abridged:
     some: Locations
     n_locations: int
     totals: Array
+    in_memory = False
 
     @classmethod
     def of(cls, data: Data) -> "Abridged":

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import narwhals as nw
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
@@ -19,9 +19,10 @@ from probsurf.data.checks import Array, per_row, probability
 from probsurf.data.counts import NO_TRIALS, read_outcome
 from probsurf.data.inputs import Table, is_lazy
 from probsurf.data.labels import distinct, positions
-from probsurf.data.locations import locate
+from probsurf.data.locations import Locations, locate
 from probsurf.data.space import learn_inputs, read_parts, wrap
 from probsurf.estimators import modelfile
+from probsurf.estimators.describing import Caution, LossCurve, Shares
 from probsurf.estimators.summary import Summary
 from probsurf.estimators.training import Training
 from probsurf.posterior import DrawBlock, Posterior, View
@@ -31,7 +32,11 @@ _FREE_SETTINGS = ("threshold", "n_jobs", "algorithm", "device", "random_state") 
 
 
 class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
-    """A scikit-learn classifier that also has a posterior."""
+    """A scikit-learn classifier that also has a posterior.
+
+    Figures, files, checks and commands read a model through `training_`, `encode`, `view`, `posterior_at` and
+    the other members without an underscore. They work on encoded inputs: floats, with a code for each category.
+    """
 
     # With metadata routing on, trials go wherever y goes: without them y means something else.
     __metadata_request__fit: ClassVar = {"trials": True}
@@ -68,6 +73,15 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _restore(self, state: dict[str, Any]) -> None:
         """Take back what `_state` returned."""
 
+    @abstractmethod
+    def tuning(self) -> Shares | LossCurve:
+        """Return what tuning weighed, for `probsurf.plots.tuning_curve`."""
+
+    def cautions(self) -> list[Caution]:
+        """Return the weaknesses of this fit that only its kind of model knows, for the report."""
+        self.check_fitted()
+        return []
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = not self._binary_only
@@ -76,9 +90,16 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_training")
 
-    def _check_fitted(self) -> None:
+    def check_fitted(self) -> None:
+        """Raise ``NotFittedError`` unless the model is fitted."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    @property
+    def training_(self) -> Training:
+        """The data of the fit: what the inputs are, their space, and the encoded rows with their counts."""
+        self.check_fitted()
+        return self._training
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -137,11 +158,17 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             f"{type(self).__name__} needs the data in memory. Dask inputs need a full kernel process."
         )
 
-    def _refitted(self, x: Array, counts: Array) -> Self:
-        """Return a copy that is fitted, and tuned, to other encoded rows."""
-        other, old = copy(self), self._training
+    def with_data(self, X: Any, y: Any, trials: Any = None, sample_weight: Any = None) -> Self:
+        """Return a clone that has checked the arguments of `fit`, and holds them. Only its `refitted` predict."""
+        other = clone(self)
+        other._begin(X, y, trials, sample_weight, other.classes)
+        return other
+
+    def refitted(self, rows: Locations) -> Self:
+        """Return a copy that is fitted, and tuned, to some of the rows of `training_`."""
+        other, old = copy(self), self.training_
         with other._changing():
-            space, data = locate(x, counts, old.space.parts, self._bounds())
+            space, data = locate(rows.x, rows.counts, old.space.parts, self._bounds())
             other._set_training(replace(old, space=space, data=data))
             other._fit()
         return other
@@ -175,9 +202,9 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _set_training(self, training: Training) -> None:
         self._training, self.bounds_ = training, training.space.box
 
-    def _name_outcome(self, name: str | None) -> None:
+    def name_outcome(self, name: str | None) -> None:
         """Name y for figures, where it came without a name of its own."""
-        self._training = replace(self._training, outcome=name)
+        self._training = replace(self.training_, outcome=name)
 
     def _read_table(self, X: Any, *, reset: bool = False, allow_empty: bool = False) -> Table:
         if isinstance(X, Table):  # from our own readers, which pick columns by name
@@ -193,20 +220,28 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             validate_data(self, named, reset=reset, skip_check_array=True)
         return table
 
-    def _encode(self, X: Any) -> Array:
-        """Take queries through the door."""
-        self._check_fitted()
-        return self._wrapped(self._training.inputs.encode(self._read_table(X)))
+    def encode(self, X: Any) -> Array:
+        """Check the rows of X, and return them encoded."""
+        self.check_fitted()
+        return self._training.wrap(self._training.inputs.encode(self._read_table(X)))
 
-    def _wrapped(self, x: Array) -> Array:
-        return wrap(x, self._training.space.parts, self._training.inputs.names)
-
-    def _view(self, X: Any = None) -> View:
+    def view(self, X: Any = None) -> View:
+        """Return the classes that `posterior` describes, with results in the data-frame library of X."""
+        self.check_fitted()
         one = len(self.classes_) == 2 and not self._describes_every_class
         backend = nw.from_native(X).implementation.value if nw.dependencies.is_into_dataframe(X) else None
         return View(self.classes_.tolist(), self._positive if one else None, backend, self.n_jobs)
 
-    def _posterior_at(self, x: Array, view: View) -> Posterior:
+    def view_of(self, label: Any = None) -> View:
+        """Return the view of one class: `label`, or the positive one of two."""
+        view = self.view()
+        labels = list(view.classes)
+        if label not in labels and (label is not None or len(labels) > 2):
+            raise ValueError(f"label must name one of the classes {labels}, not {label!r}.")
+        return replace(view, positive=self._positive if label is None else labels.index(label))
+
+    def posterior_at(self, x: Array, view: View) -> Posterior:
+        """Return the posterior at encoded inputs, which come from `encode` or through `Training.wrap`."""
         with use_threads(self.n_jobs):
             posterior = self._posterior(x, view)
         if self._training.inputs.categories:
@@ -215,18 +250,19 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def posterior(self, X: Any) -> Posterior:
         """Return the posterior of the probability at each row of X."""
-        return self._posterior_at(self._encode(X), self._view(X))
+        return self.posterior_at(self.encode(X), self.view(X))
 
     def predict_proba(self, X: Any) -> Array:
         """Return the posterior mean of each class, ``(n, q)``, in the order of `classes_`."""
-        return self._posterior_at(self._encode(X), replace(self._view(), positive=None)).mean
+        return self.posterior_at(self.encode(X), replace(self.view(), positive=None)).mean
 
     def predict(self, X: Any) -> Array:
         """Return the positive class where its mean exceeds `threshold`; with more classes, the likeliest."""
-        position = self._decide(self.predict_proba(X))
+        position = self.decide(self.predict_proba(X))
         return self.classes_[position]
 
-    def _decide(self, means: Array) -> Array:
+    def decide(self, means: Array) -> Array:
+        """Return the position in `classes_` that `predict` picks, for each row of every class's means."""
         if means.shape[1] > 2:
             return means.argmax(axis=1)
         above = means[:, self._positive] > probability(self.threshold, "threshold")
@@ -234,16 +270,16 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def score(self, X: Any, y: Any, trials: Any = None, sample_weight: Any = None) -> float:
         """Return the share of trials whose class `predict` gets right. To compare fits, see `count_scorer`."""
-        predicted = self._decide(self.predict_proba(X))
+        predicted = self.decide(self.predict_proba(X))
         labels = np.asarray(y)
         if trials is None and labels.size == len(predicted):
-            self._refuse_bare_successes(labels := labels.ravel())
+            self.refuse_bare_successes(labels := labels.ravel())
             weights = per_row(1 if sample_weight is None else sample_weight, "sample_weight", len(labels))
             return float(np.average(positions(labels, self.classes_) == predicted, weights=weights))
         counts = read_outcome(y, trials, sample_weight, self.classes_, len(predicted)).counts
         return float(counts[np.arange(len(counts)), predicted].sum() / counts.sum())
 
-    def _refuse_bare_successes(self, labels: Array) -> None:
+    def refuse_bare_successes(self, labels: Array) -> None:
         """Refuse a y that may be successes whose trials were lost on the way."""
         found = distinct(labels, "y")
         if self.classes_.tolist() == [0, 1] and (self._training.counted or not set(found) <= {0, 1}):
@@ -254,7 +290,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def summary(self) -> Summary:
         """Return the data, the settings and what was learned, as text."""
-        self._check_fitted()
+        self.check_fitted()
         inputs, data, labels = self._training.inputs, self._training.data, self.classes_.tolist()
         facts: dict[str, Any] = {"model": type(self).__name__, "inputs": list(inputs.names)}
         if spaces := [part for part in self._training.space.parts if part.kind != "line"]:
@@ -269,7 +305,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, for `probsurf.load`. The file holds the training data."""
-        self._check_fitted()
+        self.check_fitted()
         # The settings are those of the fit, but for the two that take effect without one.
         settings = self._settings | {"threshold": self.threshold, "n_jobs": self.n_jobs}
         content = {
@@ -296,7 +332,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _probe(self) -> Array:
         """Return values that tell whether a user's function is still the one that was fitted."""
         x = self._training.data.map(lambda part: part.x[:: len(part) // 32 + 1])[0]
-        posterior = self._posterior_at(x, self._view())
+        posterior = self.posterior_at(x, self.view())
         return np.array([posterior.mean, posterior.std])
 
     def _load(self, content: dict[str, Any]) -> None:

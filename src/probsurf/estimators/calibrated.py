@@ -11,8 +11,8 @@ from probsurf.calibrated.inference import Weights
 from probsurf.calibrated.member import Member
 from probsurf.calibrated.mixture import Calibrated
 from probsurf.data.checks import Array, generator, one_of
-from probsurf.data.locations import Locations
 from probsurf.data.samples import Abridged
+from probsurf.estimators.describing import Caution, Shares
 from probsurf.estimators.kernel import KernelEstimator
 from probsurf.posterior import BetaPosterior, View
 from probsurf.posterior.joint import ScoreField
@@ -105,15 +105,14 @@ class CalibratedKernelProcess(KernelEstimator):
             )
         assert kernel is None or isinstance(kernel, Kernel)
         self._keep(calibrate(data, space, kernel, self._far_prior(), self._placement()), self._has_clusters())
-        if not isinstance(data, Locations):  # predictions need the centres alone, so the cluster can go
+        if not data.in_memory:  # predictions need the centres alone, so the cluster can go
             self._set_training(replace(self._training, data=Abridged.of(data)))
 
     def _update(self, before: Self) -> None:
         if self._has_outgrown(before):
             self._fit()
             return
-        space, data = before._training.space, self._training.data  # the hyperparameters belong to the old box
-        assert isinstance(data, Locations)
+        space, data = before._training.space, self._training.rows  # the hyperparameters belong to the old box
         self._set_training(
             replace(self._training, space=space, data=replace(data, points=space.embed(data.x)))
         )
@@ -137,7 +136,7 @@ class CalibratedKernelProcess(KernelEstimator):
     @property
     def algorithm_(self) -> str:
         """The algorithm of the sums that find extrapolated points. The sums over centres are always exact."""
-        self._check_fitted()
+        self.check_fitted()
         return self._model.support.choice(self._model.metric)
 
     def _posterior(self, x: Array, view: View) -> BetaPosterior:
@@ -146,6 +145,20 @@ class CalibratedKernelProcess(KernelEstimator):
 
     def _score_field(self) -> ScoreField:
         return self._model
+
+    def tuning(self) -> Shares:
+        """Return the share of each form."""
+        self.check_fitted()
+        return Shares("form", self.forms_)
+
+    def cautions(self) -> list[Caution]:
+        """Return a caution if the counts are overdispersed."""
+        self.check_fitted()
+        text = (
+            "Locations that are close together differ by more than chance. "
+            "One location may lie well outside the interval for its area."
+        )
+        return [Caution(text)] if self.dispersion_ > 0.01 else []
 
     def _facts(self) -> dict[str, Any]:
         return {

@@ -1,6 +1,5 @@
 """What every estimator builds on its joint draws."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,13 +24,6 @@ class DecidingEstimator(Estimator):
     def _generator(self, random_state: Any) -> np.random.Generator:
         return generator(getattr(self, "random_state", None) if random_state is None else random_state)
 
-    def _view_of(self, label: Any) -> View:
-        """Return the view of one class: `label`, or the positive one of two."""
-        labels = self.classes_.tolist()
-        if label not in labels and (label is not None or len(labels) > 2):
-            raise ValueError(f"label must name one of the classes {labels}, not {label!r}.")
-        return replace(self._view(), positive=self._positive if label is None else labels.index(label))
-
     def _draws(self, x: Array, n_draws: int, rng: np.random.Generator, view: View) -> Array:
         shape = (whole(n_draws, "n_draws"), len(x), *([len(self.classes_)] if view.positive is None else []))
         if np.prod(shape, dtype=float) > MAX_DRAWN:
@@ -51,7 +43,7 @@ class DecidingEstimator(Estimator):
         Each point's draws follow `posterior`, and points are correlated as far as they share data. One seed
         gives the same surfaces whatever X is, so a large map can be drawn in parts.
         """
-        return self._draws(self._encode(X), n_draws, generator(random_state), self._view(X))
+        return self._draws(self.encode(X), n_draws, generator(random_state), self.view(X))
 
     def average(
         self,
@@ -80,16 +72,16 @@ class DecidingEstimator(Estimator):
         >>> model.average([[0], [50], [50]], weights=[3, 1, 1], groups=["north", "north", "south"]).mean
         array([0.3, 0.9])
         """
-        x, view = self._encode(X), self._view(X)
+        x, view = self.encode(X), self.view(X)
         labels, shares = averages.read_groups(weights, groups, len(x))
         if not (counted := shares.data > 0).all():
             x, shares = x[counted], shares[counted]
         with use_threads(self.n_jobs):
             surfaces = self._surfaces(x, whole(n_draws, "n_draws", 2), self._generator(random_state), view)
-            return averages.average(self._posterior_at(x, view), labels, shares, surfaces, n_draws)
+            return averages.average(self.posterior_at(x, view), labels, shares, surfaces, n_draws)
 
     def _window(self, window: Any, n_inputs: int, method: str) -> Array:
-        self._check_fitted()
+        self.check_fitted()
         if self.n_features_in_ != n_inputs or self._training.inputs.categories:
             raise ValueError(
                 f"{method} needs a model with {('one numeric input', 'two numeric inputs')[n_inputs - 1]}."
@@ -125,9 +117,9 @@ class DecidingEstimator(Estimator):
         # The tested inputs join an even grid, which alone would miss the low end of a geometric series of doses.
         tested = np.unique(self._training.data.map(lambda part: part.x[:: len(part) // 100 + 1, 0])[0])
         grid = np.union1d(np.linspace(ends[0], ends[1], 400), tested[(tested > ends[0]) & (tested < ends[1])])
-        x, view = self._wrapped(grid[:, None].copy()), self._view_of(label)
+        x, view = self._training.wrap(grid[:, None].copy()), self.view_of(label)
         draws = self._draws(x, n_draws, self._generator(random_state), view)
-        return Crossing.of(level, grid, self._posterior_at(x, view).mean, draws)
+        return Crossing.of(level, grid, self.posterior_at(x, view).mean, draws)
 
     def boundary(
         self, n_draws: int = 100, *, window: Any = None, resolution: int = 150, random_state: Any = None
@@ -138,9 +130,9 @@ class DecidingEstimator(Estimator):
         """
         low, high = self._window(window, 2, "boundary").T
         across, up = np.linspace(low, high, whole(resolution, "resolution", 2, 5000)).T
-        x = self._wrapped(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2))
-        view = self._view_of(None) if len(self.classes_) == 2 else self._view()
-        surfaces = [self._posterior_at(x, view).mean]
+        x = self._training.wrap(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2))
+        view = self.view_of() if len(self.classes_) == 2 else self.view()
+        surfaces = [self.posterior_at(x, view).mean]
         if whole(n_draws, "n_draws", 0):
             surfaces += list(self._draws(x, n_draws, self._generator(random_state), view))
         mean, *draws = (
@@ -185,7 +177,7 @@ class DecidingEstimator(Estimator):
         >>> model.suggest([[1], [9]]), model.suggest([[1], [9]], safety=(0.3, 0.01))
         (array([1]), array([0]))
         """
-        x, rng = self._encode(candidates), generator(random_state)
+        x, rng = self.encode(candidates), generator(random_state)
         if one_of(goal, "goal", suggestions.GOALS) != "level" and level is not None:
             raise ValueError(f"level applies to goal='level' only, but goal is {goal!r}.")
         allowed = self._safe(x, safety, label)
@@ -193,10 +185,10 @@ class DecidingEstimator(Estimator):
             kind = "candidates" if safety is None else f"candidates within safety={safety!r}"
             raise ValueError(f"n is {n}, but there are {allowed.sum()} {kind}.")
         if goal in ("maximum", "minimum"):
-            draws = self._draws(x, n, rng, self._view_of(label))
+            draws = self._draws(x, n, rng, self.view_of(label))
             return suggestions.thompson(draws if goal == "maximum" else -draws, allowed)
         every_class = goal == "uncertainty" and label is None and len(self.classes_) > 2
-        view = self._view() if every_class else self._view_of(label)
+        view = self.view() if every_class else self.view_of(label)
         level = self.threshold if level is None else level
         draws = np.atleast_3d(self._draws(x, suggestions.N_DRAWS, self._generator(random_state), view))
         target = probability(level, "level", closed=False) if goal == "level" else None
@@ -208,7 +200,7 @@ class DecidingEstimator(Estimator):
         if np.shape(safety) != (2,):
             raise ValueError(f"safety must be a pair (t, risk), not {safety!r}.")
         t, risk = (probability(value, "Each value of safety") for value in safety)
-        allowed = self._posterior_at(x, self._view_of(label)).exceedance(t) <= risk
+        allowed = self.posterior_at(x, self.view_of(label)).exceedance(t) <= risk
         if len(data := self._training.data):
             tested = enclosing(data.map(lambda part: extremes(part.x)))
             for j in first_columns(self._training.space.parts, "line"):

@@ -13,7 +13,7 @@ from probsurf.data.checks import Array
 from probsurf.data.counts import read_outcome
 from probsurf.data.curve import group_equal_rows
 from probsurf.data.inputs import empty_like, is_lazy
-from probsurf.data.locations import Locations, locate
+from probsurf.data.locations import locate
 from probsurf.data.space import read_parts, wrap
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.training import Training
@@ -69,7 +69,7 @@ class KernelEstimator(DecidingEstimator):
         """Return a delayed posterior for each delayed block of X."""
         from probsurf.cluster.lazy import posteriors
 
-        return posteriors(self, blocks)
+        return posteriors(self.posterior, blocks)
 
     def posterior(self, X: Any) -> Any:
         """Return the posterior of the probability at each row of X. For a Dask input it is lazy."""
@@ -77,9 +77,9 @@ class KernelEstimator(DecidingEstimator):
             return super().posterior(X)
         from probsurf.cluster.lazy import LazyPosterior
 
-        self._check_fitted()
+        self.check_fitted()
         self._read_table(empty_like(X), allow_empty=True)
-        return LazyPosterior(X, self._lazy_blocks, self._posterior_at(self.bounds_[None, :, 0], self._view()))
+        return LazyPosterior(X, self._lazy_blocks, self.posterior_at(self.bounds_[None, :, 0], self.view()))
 
     def partial_fit(
         self, X: Any, y: Any, trials: Any = None, sample_weight: Any = None, classes: Any = None
@@ -109,13 +109,13 @@ class KernelEstimator(DecidingEstimator):
             self._check_settings_kept()
             self._check_successes(trials)
             before, old = copy(self), self._training
-            if not isinstance(old.data, Locations):
+            if not old.data.in_memory:
                 raise ValueError("partial_fit needs the earlier rows in memory, but they were on a cluster.")
             table = self._read_table(X, allow_empty=True)
             inputs, parts = old.inputs.extended(table), old.space.parts
-            x = np.concatenate([old.data.x, wrap(inputs.encode(table), parts, inputs.names)])
+            x = np.concatenate([old.rows.x, wrap(inputs.encode(table), parts, inputs.names)])
             outcome = read_outcome(y, trials, sample_weight, self.classes_, len(table))
-            space, data = locate(x, np.concatenate([old.data.counts, outcome.counts]), parts, self._bounds())
+            space, data = locate(x, np.concatenate([old.rows.counts, outcome.counts]), parts, self._bounds())
             self._set_training(
                 replace(old, inputs=inputs, space=space, data=data, counted=old.counted or outcome.counted)
             )

@@ -9,8 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from probsurf.data.boxes import contains, read_bounds
 from probsurf.data.checks import Array, generator, one_of, positive, probability, whole
-from probsurf.data.locations import Locations
 from probsurf.estimators.deciding import DecidingEstimator
+from probsurf.estimators.describing import Caution, Shares
 from probsurf.partition import sampling
 from probsurf.partition.bases import (
     KINDS,
@@ -110,11 +110,6 @@ class PartitionOfUnityClassifier(DecidingEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    @property
-    def _data(self) -> Locations:
-        assert isinstance(self._training.data, Locations)
-        return self._training.data
-
     def _make_basis(self, kind: str, degree: int) -> Basis:
         if callable(self.basis):
             return OwnBasis(self.basis, self._training.present)
@@ -138,7 +133,7 @@ class PartitionOfUnityClassifier(DecidingEstimator):
             # A degree given alone is a polynomial's, as in the model's description.
             return {kinds[0]: [degree]}
         check_size(2**d, f"In {d} inputs even the basis of degree 1")
-        most = min(MAX_FUNCTIONS, max(2**d, 4 * len(self._data)))
+        most = min(MAX_FUNCTIONS, max(2**d, 4 * len(self._training.rows)))
         # Every Bernstein polynomial is felt at every point, so that a large basis of them is slow.
         limits = dict.fromkeys(kinds, most) | {"bernstein": min(most, max(2**d, 1024))}
         ladders = {
@@ -158,14 +153,14 @@ class PartitionOfUnityClassifier(DecidingEstimator):
             if alphas[0] < 1e-6:
                 raise ValueError(f"alpha must be at least 1e-6, not {self.alpha!r}.")
         else:  # below ½ only the collapsed sampler mixes well
-            alphas = [alpha for alpha in ALPHAS if alpha >= 0.5 or has_few_trials(self._data)]
+            alphas = [alpha for alpha in ALPHAS if alpha >= 0.5 or has_few_trials(self._training.rows)]
         self.evidence_: dict[Candidate, float] = {}
         if len(alphas) == sum(map(len, degrees.values())) == 1:
             ((kind, (degree,)),) = degrees.items()
             return Candidate(kind, degree, alphas[0])
 
         def judge(candidate: Candidate) -> float:  # one seed for all, so that their errors partly cancel
-            target = Target(self._make_basis(*candidate[:2]), self._data, candidate.alpha)
+            target = Target(self._make_basis(*candidate[:2]), self._training.rows, candidate.alpha)
             return log_evidence(target, np.random.default_rng(seed))
 
         search = Search(judge, degrees, alphas)
@@ -179,7 +174,7 @@ class PartitionOfUnityClassifier(DecidingEstimator):
         if (
             self.bounds is not None
             and not callable(self.basis)
-            and not contains(self.bounds_, self._data.x).any()
+            and not contains(self.bounds_, self._training.rows.x).any()
         ):
             raise ValueError(
                 f"No row lies inside bounds, {self.bounds_.tolist()}. They are in the units of X."
@@ -187,9 +182,9 @@ class PartitionOfUnityClassifier(DecidingEstimator):
         n_chains = whole(self.n_chains, "n_chains", 1, 256)
         rng = generator(self.random_state)
         n_draws = None if self.n_draws is None else whole(self.n_draws, "n_draws")
-        wanted = sampling.effective_draws_wanted(len(self._data))
+        wanted = sampling.effective_draws_wanted(len(self._training.rows))
         self._choose(self._select(rng))
-        target = Target(self._basis, self._data, self.alpha_)
+        target = Target(self._basis, self._training.rows, self.alpha_)
         if (n_chains * n_draws if n_draws else 3 * wanted) * target.shares.size > MAX_KEPT:
             raise ValueError(
                 f"The draws would hold over {MAX_KEPT:,} coefficients, the limit. Lower n_draws or degree."
@@ -197,7 +192,7 @@ class PartitionOfUnityClassifier(DecidingEstimator):
         self.sampler_, make_chain = sampling.choose(target, self.sampler, self.kappa)
         run = sampling.sample(
             [make_chain(child) for child in rng.spawn(n_chains)],
-            probes(self._basis, self._data),
+            probes(self._basis, self._training.rows),
             n_draws,
             wanted,
         )
@@ -218,10 +213,13 @@ class PartitionOfUnityClassifier(DecidingEstimator):
     def _keep(self, run: sampling.Run) -> None:
         self.draws_, self.rhat_, self.ess_ = run.draws, run.rhat, run.ess
         self.converged_ = run.rhat < sampling.RHAT and run.ess >= sampling.effective_draws_wanted(
-            len(self._data)
+            len(self._training.rows)
         )
         self._fitted = Fitted(
-            self._basis, self._training.space, self._data, run.draws.reshape(-1, *run.draws.shape[2:])
+            self._basis,
+            self._training.space,
+            self._training.rows,
+            run.draws.reshape(-1, *run.draws.shape[2:]),
         )
 
     def _posterior(self, x: Array, view: View) -> DrawPosterior:
@@ -241,7 +239,7 @@ class PartitionOfUnityClassifier(DecidingEstimator):
             A low and a high for each input, by default `bounds_`. Corners without data add stray arcs, so give
             the part that matters.
         """
-        self._check_fitted()
+        self.check_fitted()
         if not isinstance(self._basis, TensorBasis) or self.n_features_in_ != 2 or len(self.classes_) != 2:
             raise ValueError("topology needs two inputs, two classes and a built-in basis.")
         level = probability(self.threshold if threshold is None else threshold, "threshold", closed=False)
@@ -252,6 +250,17 @@ class PartitionOfUnityClassifier(DecidingEstimator):
             raise ValueError(f"window lies outside the model's bounds, {self.bounds_.tolist()}.")
         with use_threads(self.n_jobs):
             return topology(self._basis, self._fitted.draws[..., :: 1 if self._positive else -1], level, unit)
+
+    def tuning(self) -> Shares:
+        """Return the probability of each degree."""
+        self.check_fitted()
+        return Shares("degree", self.degree_posterior_)
+
+    def cautions(self) -> list[Caution]:
+        """Return a caution if the sampler did not converge."""
+        self.check_fitted()
+        text = "The sampler stopped before it had settled, so the figures may change on another run."
+        return [] if self.converged_ else [Caution(text, pressing=True)]
 
     def _facts(self) -> dict[str, Any]:
         chains, draws, functions, _ = self.draws_.shape

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from probsurf.data.checks import Array, as_floats, one_of, positive
-from probsurf.data.locations import Locations
 from probsurf.data.metric import Metric
 from probsurf.data.samples import Abridged
+from probsurf.estimators.describing import Caution, LossCurve
 from probsurf.estimators.kernel import KernelEstimator
 from probsurf.posterior import BetaPosterior, View
 from probsurf.posterior.joint import ScoreField
@@ -73,10 +73,10 @@ class PublishedProcess(KernelEstimator):
         self.n_jobs = n_jobs
 
     def _fit(self) -> None:
-        if self.ess == "shepard" and not isinstance(self._training.data, Locations):
+        if self.ess == "shepard" and not self._training.data.in_memory:
             raise ValueError("ess='shepard' needs the data in memory, not on a cluster.")
         self._build(self.lengthscale)
-        if not isinstance(self._training.data, Locations):
+        if not self._training.data.in_memory:
             self._leave_cluster()
 
     def _leave_cluster(self) -> None:
@@ -86,9 +86,11 @@ class PublishedProcess(KernelEstimator):
         if self._grids:
             self._losses[self.loss] = self.loss_  # while the rows are still there
         if self._grids and self.error_bound_ <= 1e-5:
-            self._keep_grids_alone()
+            self.keep_grids_alone()
 
-    def _keep_grids_alone(self) -> None:
+    def keep_grids_alone(self) -> None:
+        """Predict from the grids of a fit on a cluster, whatever their `error_bound_`, so that the cluster can go."""
+        self.check_fitted()
         if not self._grids:
             raise ValueError(NEEDS_ITS_ROWS)
         if not isinstance(self._training.data, Abridged):
@@ -98,18 +100,31 @@ class PublishedProcess(KernelEstimator):
     @property
     def error_bound_(self) -> float:
         """The most by which a posterior mean can differ from the exact one, once saved and loaded."""
-        self._check_fitted()
+        self.check_fitted()
         return sum(grid.error_bound for grid in self._grids.values()) if self._grids else 1e-5
 
     def _lazy_blocks(self, blocks: list[Any]) -> list[Any]:
-        if isinstance(self._training.data, Locations | Abridged):
+        if self._training.data.in_memory or isinstance(self._training.data, Abridged):
             return super()._lazy_blocks(blocks)
         from probsurf.cluster.lazy import posteriors_from_rows
 
         stub = copy(self)
         stub._set_training(replace(self._training, data=Abridged.of(self._training.data)))
         stub._set_process(replace(self._process, data=stub._training.data))
-        return posteriors_from_rows(stub, self._process.needs(), self._metric, blocks)
+        return posteriors_from_rows(
+            stub._embed, stub._posterior_from_sums, self._process.needs(), self._metric, blocks
+        )
+
+    def _embed(self, X: Any) -> Array:
+        space = self._training.space
+        return space.embed(self.encode(X) if len(X) else np.empty((0, len(space.box))))
+
+    def _posterior_from_sums(self, X: Any, sums: dict[str, Array]) -> Any:
+        """Return the posterior at the rows of X, given there each of the sums that the process needs."""
+        model = copy(self)
+        stand_ins = {name: lambda *_, values=values: values.copy() for name, values in sums.items()}
+        model._set_process(self._process.answered_by(self._training.data, stand_ins))
+        return model.posterior(X)
 
     def _update(self, before: Self) -> None:
         self._build(before.lengthscale_)
@@ -185,24 +200,41 @@ class PublishedProcess(KernelEstimator):
     @property
     def loss_(self) -> float:
         """The leave-one-out loss at `lengthscale_`: exact up to 10,000 locations, then from a sample."""
-        self._check_fitted()
+        self.check_fitted()
         if self.loss not in self._losses:
             self._losses[self.loss] = float(self.loss_curve([1.0])[0]) if len(self._scored.data) else np.nan
         return self._losses[self.loss]
 
     def loss_curve(self, factors: Any) -> Array:
         """Return the leave-one-out loss at each of several multiples of `lengthscale_`."""
-        self._check_fitted()
+        self.check_fitted()
         if isinstance(self._training.data, Abridged):
             raise ValueError("The loss at other length scales needs the rows, but they were on a cluster.")
         with use_threads(self.n_jobs):
             criterion = Criterion(self._scored, self.loss)
             return np.array([criterion.loss(self._metric, positive(f, "Each factor")) for f in factors])
 
+    def tuning(self) -> LossCurve:
+        """Return the leave-one-out loss from a sixth of the length scales to six times them."""
+        name, factors = self.training_.inputs.names[0], np.geomspace(1 / 6, 6, 25)
+        others, scale = ", the others in proportion" if self.n_features_in_ > 1 else "", self.lengthscale_[0]
+        return LossCurve(
+            name=f"length scale of {name}{others}",
+            values=scale * factors,
+            loss_name=f"leave-one-out {self.loss}",
+            losses=self.loss_curve(factors),
+            chosen=(scale, self.loss_),
+        )
+
+    def cautions(self) -> list[Caution]:
+        """Return the caution that smoothing is biased."""
+        text = "This model averages nearby data, which flattens peaks and edges, and its intervals leave that out."
+        return [*super().cautions(), Caution(text)]
+
     @property
     def algorithm_(self) -> str:
         """The algorithm that predicts at the training locations. With ``"auto"``, each call picks its own."""
-        self._check_fitted()
+        self.check_fitted()
         return "grid" if self._grids else self._scored.count_sums.choice(self._metric)
 
     def _posterior(self, x: Array, view: View) -> BetaPosterior:
@@ -226,7 +258,7 @@ class PublishedProcess(KernelEstimator):
         return facts | {"effective_sample_size": used["ess"], f"leave-one-out_{self.loss}": self.loss_}
 
     def _state(self) -> dict[str, Any]:
-        if not (self._grids or isinstance(self._training.data, Locations)):
+        if not (self._grids or self._training.data.in_memory):
             raise ValueError(NEEDS_ITS_ROWS)
         grids = {name: grid.arrays() for name, grid in self._grids.items()}
         return {
@@ -241,7 +273,7 @@ class PublishedProcess(KernelEstimator):
         self._losses, kernel = state["losses"], self._process.kernel
         self._grids = {name: Gridded.from_arrays(kernel, *arrays) for name, arrays in state["grids"].items()}
         if self._grids:
-            self._keep_grids_alone()
+            self.keep_grids_alone()
 
 
 class BetaKernelProcess(PublishedProcess):

@@ -32,19 +32,19 @@ def named_coordinates(names: Sequence[str]) -> list[int]:
 
 def coordinates(model: DecidingEstimator) -> list[int]:
     """Return the model's east and north inputs, known by their space or their names, or nothing."""
-    tied = [list(part.columns[:2]) for part in model._training.space.parts if len(part.columns) > 1]
-    named = named_coordinates(model._training.inputs.names)
+    tied = [list(part.columns[:2]) for part in model.training_.space.parts if len(part.columns) > 1]
+    named = named_coordinates(model.training_.inputs.names)
     return named if named and (not tied or set(named) == set(tied[0])) else tied[0] if tied else []
 
 
 def map_axes(model: DecidingEstimator) -> list[int]:
     """Return the inputs to map: the coordinates, or else the first two, categories last."""
-    return coordinates(model) or [j for part in model._training.space.parts for j in part.columns][:2]
+    return coordinates(model) or [j for part in model.training_.space.parts for j in part.columns][:2]
 
 
 def held_values(model: DecidingEstimator, at: Mapping[Any, Any] | None) -> dict[int, float]:
     """Return the encoded values that `at` gives, by column."""
-    inputs = model._training.inputs
+    inputs = model.training_.inputs
     columns = {
         column_position(key, inputs.names, len(inputs.names), "at"): value
         for key, value in (at or {}).items()
@@ -66,8 +66,7 @@ class Slice:
         cls, model: DecidingEstimator, along: Sequence[Any], at: Mapping[Any, Any] | None, resolution: int
     ) -> "Slice":
         """Return the slice `along` some inputs. Others are `at` given values, else their medians or commonest."""
-        model._check_fitted()
-        inputs, x = model._training.inputs, sample(model._training.data, 3000).locations.x
+        inputs, x = model.training_.inputs, sample(model.training_.data, 3000).locations.x
         columns = [column_position(key, inputs.names, len(inputs.names), "inputs") for key in along]
         if len(set(columns)) < len(columns):
             raise ValueError(f"inputs must be different columns, not {along!r}.")
@@ -76,12 +75,12 @@ class Slice:
             raise ValueError(
                 f"The grid would have {math.prod(sizes):,} cells, and the limit is {MAX_CELLS:,}."
             )
-        fixed = np.median(model._training.space.unwrap(x), axis=0) if len(x) else model.bounds_.mean(axis=1)
+        fixed = np.median(model.training_.space.unwrap(x), axis=0) if len(x) else model.bounds_.mean(axis=1)
         for j in inputs.categories:
             fixed[j] = np.bincount(x[:, j].astype(int), minlength=1).argmax()
         for j, value in held_values(model, at).items():
             fixed[j] = value
-        extent = model._training.space.extent
+        extent = model.training_.space.extent
         extent += (extent[:, :1] == extent[:, 1:]) * np.array([-0.5, 0.5])
         ticks = [
             np.arange(n) if j in inputs.categories else np.linspace(extent[j, 0], extent[j, 1], n)
@@ -92,7 +91,7 @@ class Slice:
     @property
     def inputs(self) -> Inputs:
         """What the model's columns are."""
-        return self.model._training.inputs
+        return self.model.training_.inputs
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -117,4 +116,4 @@ class Slice:
 
     def posterior(self, view: View) -> Posterior:
         """Return the posterior over the whole grid."""
-        return self.model._posterior_at(self.model._wrapped(self.cells(slice(0, len(self)))), view)
+        return self.model.posterior_at(self.model.training_.wrap(self.cells(slice(0, len(self)))), view)

@@ -10,7 +10,7 @@ from probsurf.data.counts import compact
 from probsurf.data.inputs import Inputs
 from probsurf.data.locations import Data, Locations
 from probsurf.data.samples import Abridged
-from probsurf.data.space import Part, Space
+from probsurf.data.space import Part, Space, wrap
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,17 @@ class Training:
     def category_sizes(self) -> list[int]:
         """How many categories each categorical input has, in the order of their coordinates."""
         return [len(self.inputs.categories[p.columns[0]]) for p in self.space.parts if p.kind == "category"]
+
+    @property
+    def rows(self) -> Locations:
+        """Every row. Ask `data.in_memory` first."""
+        if not isinstance(self.data, Locations):
+            raise ValueError("This needs the rows in memory, but they were on a cluster.")
+        return self.data
+
+    def wrap(self, x: Array) -> Array:
+        """Give each place among encoded inputs one spelling, in place."""
+        return wrap(x, self.space.parts, self.inputs.names)
 
     def present(self, x: Array) -> Any:
         """Return encoded inputs in the form that X had, for a user's function."""

@@ -73,7 +73,7 @@ class TwinProcessEstimator(PublishedProcess):
     ) -> None:
         super()._begin(X, y, trials, sample_weight, classes, allow_empty)
         if np.ndim(self.global_subset):
-            x, rows = self._encode(X), np.asarray(self.global_subset)
+            x, rows = self.encode(X), np.asarray(self.global_subset)
             are_indices = rows.ndim == 1 and rows.dtype.kind in "iu" and len(rows)
             if not (are_indices and 0 <= rows.min() <= rows.max() < len(x)):
                 raise ValueError(f"global_subset must be a size, or row indices from 0 to {len(x) - 1}.")
@@ -103,8 +103,7 @@ class TwinProcessEstimator(PublishedProcess):
         )
 
     def _set_process(self, process: Process) -> None:
-        data, sizes = process.data, self._training.category_sizes
-        assert isinstance(data, Locations)
+        data, sizes = self._training.rows, self._training.category_sizes
         points = euclidean(data.points, process.unit, sizes)
         size, n_neighbors = default_sizes(len(data), self.n_features_in_)
         subset = self._choose_subset(data, points, size) if len(data) else np.arange(0)

@@ -1,13 +1,12 @@
 """Figures that judge a fit."""
 
 from collections.abc import Mapping
-from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
 
 from probsurf.checking.diagnostics import Check, check_model
 from probsurf.estimators.base import Estimator
+from probsurf.estimators.describing import Shares
 from probsurf.plots.common import Artists, axes_or_new, colours, text
 
 
@@ -41,26 +40,19 @@ def reliability(checks: Estimator | Check | Mapping[str, Check], *, ax: Axes | N
     return {"lines": lines, "diagonal": diagonal, "legend": ax.legend(fontsize="small")}
 
 
-def tuning_curve(model: Any, *, ax: Axes | None = None) -> Artists:
+def tuning_curve(model: Estimator, *, ax: Axes | None = None) -> Artists:
     """Draw what tuning weighed.
 
     That is the leave-one-out loss around the length scale for the published processes, the probability of each
     degree for the partition of unity, and the share of each form for the calibrated process.
     """
-    model._check_fitted()
+    tuning = model.tuning()
     ax, (colour,) = axes_or_new(ax), colours(1)
-    if not hasattr(model, "loss_curve"):
-        name, shares = (
-            ("form", model.forms_) if hasattr(model, "forms_") else ("degree", model.degree_posterior_)
-        )
-        ax.set(xlabel=name, ylabel="posterior probability")
-        return {"bars": ax.bar(list(map(str, shares)), list(shares.values()), color=colour)}
-    factors, scale = np.geomspace(1 / 6, 6, 25), model.lengthscale_[0]
-    (line,) = ax.semilogx(scale * factors, model.loss_curve(factors), color=colour)
-    (chosen,) = ax.plot(scale, model.loss_, "o", color=colour)
-    others = ", the others in proportion" if model.n_features_in_ > 1 else ""
-    ax.set(
-        xlabel=text(f"length scale of {model._training.inputs.names[0]}{others}"),
-        ylabel=f"leave-one-out {model.loss}",
-    )
+    if isinstance(tuning, Shares):
+        shares = tuning.probabilities
+        ax.set(xlabel=text(tuning.name), ylabel="posterior probability")
+        return {"bars": ax.bar(list(map(text, shares)), list(shares.values()), color=colour)}
+    (line,) = ax.semilogx(tuning.values, tuning.losses, color=colour)
+    (chosen,) = ax.plot(*tuning.chosen, "o", color=colour)
+    ax.set(xlabel=text(tuning.name), ylabel=text(tuning.loss_name))
     return {"line": line, "chosen": chosen}

@@ -46,7 +46,7 @@ def subject(model: DecidingEstimator, view: View) -> str:
     """Return what the probability is of, such as ``rain = 1``."""
     if view.positive is None:
         return "class"
-    training, label = model._training, view.classes[view.positive]
+    training, label = model.training_, view.classes[view.positive]
     if training.counted and list(view.classes) == [0, 1]:
         return ("" if label else "not ") + (training.outcome or "success")
     return f"{training.outcome} = {label}" if training.outcome else str(label)
@@ -54,8 +54,8 @@ def subject(model: DecidingEstimator, view: View) -> str:
 
 def shown_data(model: DecidingEstimator) -> Locations:
     """Return the training locations, or a fair sample of them if there are too many to draw."""
-    some = sample(model._training.data, _MOST_SHOWN).locations
-    return replace(some, x=model._training.space.unwrap(some.x))
+    some = sample(model.training_.data, _MOST_SHOWN).locations
+    return replace(some, x=model.training_.space.unwrap(some.x))
 
 
 def marker_sizes(trials: Array) -> Array:

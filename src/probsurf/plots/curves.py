@@ -44,7 +44,7 @@ def curve(
 
 def _draw(grid: Slice, level: float, label: Any, ax: Axes) -> Artists:
     model = grid.model
-    view = model._view() if label is None and len(model.classes_) > 2 else model._view_of(label)
+    view = model.view() if label is None and len(model.classes_) > 2 else model.view_of(label)
     posterior = grid.posterior(view)
     x = place(grid, 0, grid.ticks[0])
     data = shown_data(model)
@@ -55,7 +55,7 @@ def _draw(grid: Slice, level: float, label: Any, ax: Axes) -> Artists:
     artists: Artists = {"mean": [], "band": [], "data": []}
     for s, colour, mean, lower, upper in zip(classes, colours(len(classes)), *estimates, strict=True):
         name = text(view.classes[s])
-        if grid.columns[0] in model._training.inputs.categories:
+        if grid.columns[0] in model.training_.inputs.categories:
             artists["band"].append(ax.vlines(x, lower, upper, color=colour, alpha=0.4, linewidth=6))
             artists["mean"] += ax.plot(x, mean, "o", color=colour, label=name)
         else:
@@ -68,7 +68,7 @@ def _draw(grid: Slice, level: float, label: Any, ax: Axes) -> Artists:
             style: dict[str, Any] = {"color": colour, "alpha": 0.55, "linewidths": 0}
             points = place(grid, 0, data.x[:, 0]), data.counts[:, s] / data.trials
             artists["data"].append(ax.scatter(*points, marker_sizes(data.trials), **style))
-    margin = 0.03 * (x[-1] - x[0]) if grid.columns[0] not in model._training.inputs.categories else 0.5
+    margin = 0.03 * (x[-1] - x[0]) if grid.columns[0] not in model.training_.inputs.categories else 0.5
     ax.set(
         ylabel=text(f"P({subject(model, view)}), with {100 * level:g}% band"),
         xlim=(x[0] - margin, x[-1] + margin),
@@ -87,7 +87,7 @@ def slices(
     ax: Sequence[Axes] | None = None,
 ) -> list[Artists]:
     """Draw a `curve` along each input, with the others held fixed. `ax` is one for each input."""
-    model._check_fitted()
+    model.check_fitted()
     d = model.n_features_in_
     if ax is None:
         from matplotlib import pyplot

@@ -34,7 +34,7 @@ def map_slice(
     model: DecidingEstimator, inputs: Sequence[Any] | None, at: Mapping[Any, Any] | None, resolution: int
 ) -> Slice:
     """Return the slice that a map shows."""
-    model._check_fitted()
+    model.check_fitted()
     inputs = map_axes(model) if inputs is None else inputs
     if len(inputs) != 2:
         raise ValueError(f"A map needs two inputs, not {len(inputs)}. For one, the overview draws a curve.")
@@ -43,7 +43,7 @@ def map_slice(
 
 def _aspect(grid: Slice) -> float | None:
     """Return a map's aspect: that of the ground for coordinates, 1 where two ranges are alike, else None."""
-    kinds = {part.kind for part in grid.model._training.space.parts if set(part.columns) & set(grid.columns)}
+    kinds = {part.kind for part in grid.model.training_.space.parts if set(part.columns) & set(grid.columns)}
     across, up = (place(grid, k, ticks) for k, ticks in enumerate(grid.ticks))
     if kinds == {"sphere"}:
         return float(1 / max(np.cos(np.radians(up.mean())), 0.2))
@@ -112,7 +112,7 @@ def _scatter(grid: Slice, ax: Axes, by_class: bool) -> Any:
 
 def _class_legend(model: DecidingEstimator, ax: Axes) -> Any:
     names = list(map(text, model.classes_))
-    title = model._training.outcome
+    title = model.training_.outcome
     patches = [Patch(color=colour) for colour in colours(len(names))]
     return ax.legend(
         patches,
@@ -155,7 +155,7 @@ def surface(
     if (one_of(show, "show", ("mean", "width", "exceedance")) == "exceedance") != (t is not None):
         raise ValueError("t goes with show='exceedance', and is needed there.")
     grid = map_slice(model, inputs, at, resolution)
-    view, ax = model._view_of(label), axes_or_new(ax)
+    view, ax = model.view_of(label), axes_or_new(ax)
     posterior, about = grid.posterior(view), f"P({subject(model, view)})"
     if t is not None:
         values, name, palette = posterior.exceedance(t), f"chance that {about} > {t:g}", "cividis"
@@ -186,11 +186,11 @@ def class_regions(
     """Map the class that ``predict`` gives, with each location in the colour of its commonest class."""
     grid = map_slice(model, inputs, at, resolution)
     ax, q = axes_or_new(ax), len(model.classes_)
-    posterior = grid.posterior(replace(model._view(), positive=None))
+    posterior = grid.posterior(replace(model.view(), positive=None))
     palette = ListedColormap(colours(q))
     image = _image(
         grid,
-        model._decide(posterior.mean),
+        model.decide(posterior.mean),
         posterior.extrapolated,
         ax,
         palette,

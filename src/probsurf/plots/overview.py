@@ -30,7 +30,7 @@ def overview(
     Maps show the mean and the interval's width, and the exceedance of `t` if it is given. `inputs`, which is
     one column or two, and `at` choose a slice, as in `surface`. The figure does not belong to pyplot.
     """
-    model._check_fitted()
+    model.check_fitted()
     figure = Figure(layout="constrained")
     d = model.n_features_in_
     inputs = where.get("inputs")
@@ -40,12 +40,12 @@ def overview(
         curve(model, inputs[0] if inputs else 0, at=where.get("at"), level=level, label=label, ax=ax)
         if t is not None:
             ax.axhline(t, color="grey", linestyle="--", linewidth=1)
-    elif inputs is None and not has_coordinates and (d > 2 or model._training.inputs.categories):
+    elif inputs is None and not has_coordinates and (d > 2 or model.training_.inputs.categories):
         slices(model, at=where.get("at"), level=level, label=label, ax=panels(figure, d, 3.3, 2.8, 4))
         held = held_text(Slice.through(model, [], where.get("at"), 2), (), 6)
         figure.supxlabel(f"The inputs that a panel does not show are at {held}", fontsize="small", wrap=True)
     elif label is None and len(model.classes_) > 2:
-        commonest = model.classes_[np.argsort(-model._training.data.totals)[:_MOST_CLASS_MAPS]].tolist()
+        commonest = model.classes_[np.argsort(-model.training_.data.totals)[:_MOST_CLASS_MAPS]].tolist()
         first, *others = _map_panels(figure, 1 + len(commonest), model, inputs)
         class_regions(model, ax=first, **where)
         for ax, each in zip(others, commonest, strict=True):

@@ -48,9 +48,6 @@ class Placement:
         floor: float,
     ) -> KernelSums:
         """Return the sums of ``columns(locations)`` over all the data."""
-        sources: Sources
-        if isinstance(data, Locations):
-            sources = self._sources_of(columns, data)
-        else:
-            sources = PartitionedSources(data, partial(self._sources_of, columns))
+        local = partial(self._sources_of, columns)
+        sources = data.map(local)[0] if data.in_memory else PartitionedSources(data, local)
         return KernelSums(sources, kernel, self.algorithm, n_counts, floor)

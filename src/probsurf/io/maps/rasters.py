@@ -32,7 +32,7 @@ def _rasterio() -> Any:
 
 
 def _sphere(model: DecidingEstimator) -> list[int]:
-    return next((list(part.columns) for part in model._training.space.parts if part.kind == "sphere"), [])
+    return next((list(part.columns) for part in model.training_.space.parts if part.kind == "sphere"), [])
 
 
 def _write(
@@ -194,12 +194,12 @@ def predict_raster(
     at : dict, optional
         Inputs that have one value everywhere, such as a date.
     """
-    model._check_fitted()
+    model.check_fitted()
     check_output(output, rasters.values())
     if Path(output).suffix.lower() not in GEOTIFF or not rasters:
         raise ValueError(f"Give at least one raster, and an output that ends in .tif; not {output}.")
     rasterio = _rasterio()
-    inputs = model._training.inputs
+    inputs = model.training_.inputs
     held = held_values(model, at)
     wanted = Wanted(level, exceed, trials)
     paths = {

@@ -25,7 +25,7 @@ from probsurf.runtime.threads import blocks
 
 def geojson_coordinates(model: DecidingEstimator, names: Sequence[str]) -> list[int]:
     """Return where the longitude and the latitude are among an output's columns, or nothing."""
-    inputs, keys = model._training.inputs, list(map(key, names))
+    inputs, keys = model.training_.inputs, list(map(key, names))
     own = [
         keys.index(key(inputs.names[j]))
         for j in coordinates(model) or map_axes(model)
@@ -38,13 +38,12 @@ def read_points(
     model: DecidingEstimator, path: StrPath, extra: Sequence[Column], reading: Reading, work: Workspace
 ) -> tuple[Rows, Array]:
     """Return a table that has the model's inputs and any `extra` columns, and its encoded inputs."""
-    model._check_fitted()
-    inputs = model._training.inputs
+    inputs = model.training_.inputs
     rows = read_table(
         Path(path), [*columns_of(inputs), *(c for c in extra if c.name not in inputs.names)], reading, work
     )
     with rows.blaming({"X": inputs.names}):
-        x = model._encode(rows.table(inputs.names))
+        x = model.encode(rows.table(inputs.names))
     if unseen := np.count_nonzero(inputs.unseen(x)):
         rows.notes.append(
             f"{unseen:,} rows have a category that the model has not seen. They are marked extrapolated."
@@ -118,11 +117,11 @@ def predict_grid(
     crs : str, optional
         A GeoTIFF's coordinate system, such as "EPSG:32633". On the sphere it is EPSG:4326.
     """
-    model._check_fitted()
+    model.check_fitted()
     check_output(output, [])
     wanted = Wanted(level, exceed, trials)
     held = held_values(model, at)
-    inputs = model._training.inputs
+    inputs = model.training_.inputs
     along = [j for j in dict.fromkeys([*map_axes(model), *range(len(inputs.names))]) if j not in held]
     grid = Slice.through(model, along, at, whole(size, "The grid's size", 2))
     if output is not None and Path(output).suffix.lower() in GEOTIFF:

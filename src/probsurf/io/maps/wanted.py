@@ -23,7 +23,7 @@ class Wanted:
 
     def at(self, model: DecidingEstimator, x: Array) -> dict[str, Array]:
         """Return the columns at encoded inputs."""
-        return model._posterior_at(model._wrapped(x.copy()), model._view()).columns(
+        return model.posterior_at(model.training_.wrap(x.copy()), model.view()).columns(
             self.level, self.exceed, self.trials
         )
 

@@ -16,7 +16,7 @@ def percent(p: float) -> str:
 
 def lead(model: DecidingEstimator) -> str:
     """Return the headline: how much data, and the range of the estimate."""
-    data, view = model._training.data, model._view()
+    data, view = model.training_.data, model.view()
     shares = data.totals / max(data.totals.sum(), 1e-300)
     words = f"The estimate rests on {data.totals.sum():,.0f} observations at {len(data):,} locations. "
     if len(shares) > 2:
@@ -25,19 +25,18 @@ def lead(model: DecidingEstimator) -> str:
             words
             + f"Of the {len(shares)} classes the commonest is {view.classes[top]}, at {percent(shares[top])}."
         )
-    view = model._view_of(None)
-    low, high = np.quantile(model._posterior_at(shown_data(model).x, view).mean, [0.05, 0.95])
+    view = model.view_of()
+    low, high = np.quantile(model.posterior_at(shown_data(model).x, view).mean, [0.05, 0.95])
     return words + (
-        f"Overall, {percent(shares[model._positive])} of them are “{subject(model, view)}”. At nine locations in "
+        f"Overall, {percent(float(shares[view.positive]))} of them are “{subject(model, view)}”. At nine locations in "
         f"ten, the estimated probability is between {percent(low)} and {percent(high)}."
     )
 
 
 def cautions(model: DecidingEstimator, check: Check | None) -> list[str]:
     """Return what a reader should bear in mind, the most pressing first."""
-    found, data = [], model._training.data
-    if not getattr(model, "converged_", True):
-        found.append("The sampler stopped before it had settled, so the figures may change on another run.")
+    data, own = model.training_.data, model.cautions()
+    found = [caution.text for caution in own if caution.pressing]
     if check and check.coverage < check.level - 0.05:
         found.append(
             f"The intervals are too narrow: only {percent(check.coverage)} of the held-out counts fell inside their "
@@ -52,20 +51,12 @@ def cautions(model: DecidingEstimator, check: Check | None) -> list[str]:
             "There are few locations, or few observations of some class, so the estimate rests heavily on assumptions."
         )
     shown = Slice.through(model, map_axes(model), None, 40)
-    if (blank := shown.posterior(model._view()).extrapolated.mean()) > 0.02:
+    if (blank := shown.posterior(model.view()).extrapolated.mean()) > 0.02:
         found.append(
             f"About {percent(blank)} of the range shown has next to no data nearby. "
             f"There, the estimate is little more than a guess."
         )
-    if getattr(model, "dispersion_", 0) > 0.01:
-        found.append(
-            "Locations that are close together differ by more than chance. "
-            "One location may lie well outside the interval for its area."
-        )
-    if hasattr(model, "loss_curve"):
-        found.append(
-            "This model averages nearby data, which flattens peaks and edges, and its intervals leave that out."
-        )
+    found += [caution.text for caution in own if not caution.pressing]
     found.append(
         "The estimate assumes that the locations and the observations were not picked for their outcome. "
         "It shows association, not cause."

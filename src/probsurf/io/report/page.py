@@ -14,7 +14,6 @@ from matplotlib.figure import Figure
 from probsurf import __version__, plots
 from probsurf.checking.diagnostics import Check, check_model
 from probsurf.data.boxes import extremes
-from probsurf.data.locations import Locations
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.summary import describe
 from probsurf.io.report import findings
@@ -64,8 +63,8 @@ def _checks(check: Check | None, has_counts: bool) -> str:
 
 
 def _data(model: DecidingEstimator) -> str:
-    inputs, data = model._training.inputs, model._training.data
-    ends = inputs.decode(extremes(data.x if isinstance(data, Locations) else shown_data(model).x).T)
+    inputs, data = model.training_.inputs, model.training_.data
+    ends = inputs.decode(extremes(model.training_.rows.x if data.in_memory else shown_data(model).x).T)
     ranges = [
         (
             name,
@@ -75,7 +74,7 @@ def _data(model: DecidingEstimator) -> str:
         )
         for j, (name, (low, high)) in enumerate(ends.items())
     ]
-    view = model._view()
+    view = model.view()
     names = [subject(model, replace(view, positive=s)) for s in range(len(view.classes))]
     counts = [
         (name, n, percent(n / data.totals.sum())) for name, n in zip(names, data.totals.tolist(), strict=True)
@@ -97,21 +96,17 @@ def write_report(
     `t` adds the chance that the probability exceeds it. `label`, `inputs` and `at` are as in
     `probsurf.plots.overview`. Cross-validation fits the model five more times.
     """
-    model._check_fitted()
+    model.check_fitted()
     check_output(output, [])
-    data, is_binary = model._training.data, len(model.classes_) == 2
+    data, is_binary = model.training_.data, len(model.classes_) == 2
     if not len(data):
         raise ValueError("The model has no data to report on.")
     figure = plots.overview(model, t=t, level=level, **view)
     check = (
-        check_model(model, n_splits=_FOLDS, level=level)
-        if isinstance(data, Locations) and len(data) >= _FOLDS
-        else None
+        check_model(model, n_splits=_FOLDS, level=level) if data.in_memory and len(data) >= _FOLDS else None
     )
     about = (
-        f"Probability of “{subject(model, model._view_of(None))}”"
-        if is_binary
-        else "Probability of each class"
+        f"Probability of “{subject(model, model.view_of())}”" if is_binary else "Probability of each class"
     )
     if figure.axes[0].images:
         caption = "Markers show where there are data. Grey areas have next to no data nearby. "
