@@ -1,5 +1,6 @@
 """What the tests share: the dense formulas, simulated data, and real data where it is at hand."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,19 @@ def three_classes(n=200, seed=0, most=10):
     x = rng.random((n, 2))
     p = np.exp(3 * np.column_stack([x, 1 - x.sum(axis=1) / 1.5]))
     return x, rng.multinomial(rng.integers(1, most + 1, n), p / p.sum(axis=1, keepdims=True))
+
+
+def with_header(path, old, new):
+    """The bytes of a model file, with some text of its header replaced."""
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    header = arrays["header"].tobytes().decode()
+    assert old in header
+    np.savez(
+        file := io.BytesIO(),
+        **arrays | {"header": np.frombuffer(header.replace(old, new).encode(), np.uint8)},
+    )
+    return file.getvalue()
 
 
 def real_path(name):

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import DATA, survey, three_classes
+from helpers import DATA, survey, three_classes, with_header
 
 import probsurf
 from probsurf import BetaKernelProcess, ModelFileError, Periodic
@@ -113,16 +113,13 @@ def test_foreign_files(tmp_path):
 
 
 def test_a_newer_file(saved):
-    arrays = dict(np.load(saved))
-    header = json.loads(arrays["header"].tobytes()) | {"version": 99}
-    with saved.open("wb") as file:
-        np.savez(file, **arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
+    saved.write_bytes(with_header(saved, '"version": 2', '"version": 99'))
     with pytest.raises(ModelFileError, match=r"version 99.*upgrade"):
         probsurf.load(saved)
 
 
 @pytest.mark.parametrize(("name", "case"), json.loads((DATA / "models/expected.json").read_text()).items())
-def test_files_of_every_released_version_open(name, case):
+def test_files_of_every_released_version_open(name, case, tmp_path):
     queries = pd.DataFrame(case["queries"]) if isinstance(case["queries"], dict) else case["queries"]
     model = probsurf.load(DATA / "models" / name)
     if "settings" in case:
@@ -133,3 +130,14 @@ def test_files_of_every_released_version_open(name, case):
         ]
     posterior = model.posterior(queries)
     np.testing.assert_allclose([posterior.mean, posterior.std], [case["mean"], case["std"]], rtol=1e-5)
+    assert repr(assert_round_trip(model, queries, tmp_path / "again")) == repr(model)
+
+
+def test_the_migration_names_each_field_of_format_1():
+    model = probsurf.load(DATA / "models/partition-v1.npz")
+    assert (model.basis_, model.degree_, model.alpha_, model.sampler_) == ("step", 2, 0.5, "collapsed")
+    assert (model.rhat_, model.ess_) == pytest.approx((1.080038, 40.30668))
+    assert model.evidence_["step", 2, 0.25] == pytest.approx(-245.7548)
+    assert probsurf.load(DATA / "models/gridded-v1.npz").error_bound_ == pytest.approx(6.060116e-7)
+    training = probsurf.load(DATA / "models/beta-v1.npz").training_
+    assert (training.counted, training.backend, training.outcome) == (True, "pandas", None)

@@ -17,6 +17,7 @@ from sklearn.utils.validation import validate_data
 from probsurf.data.boxes import read_bounds
 from probsurf.data.checks import Array, per_row, probability
 from probsurf.data.counts import NO_TRIALS, read_outcome
+from probsurf.data.fields import expect
 from probsurf.data.inputs import Table, is_lazy
 from probsurf.data.labels import distinct, positions
 from probsurf.data.locations import Locations, locate
@@ -67,11 +68,11 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     @abstractmethod
     def _state(self) -> dict[str, Any]:
-        """Return what `_fit` learned, as plain data and arrays."""
+        """Return what `_fit` learned, by name: plain data, finite arrays and `modelfile.DATACLASSES`."""
 
     @abstractmethod
     def _restore(self, state: dict[str, Any]) -> None:
-        """Take back what `_state` returned."""
+        """Take back what `_state` returned, checking each field as `probsurf.data.fields` does."""
 
     @abstractmethod
     def tuning(self) -> Shares | LossCurve:
@@ -313,7 +314,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             "settings": settings,
             "classes": self.classes_,
             "named": hasattr(self, "feature_names_in_"),
-            **self._training.content(),
+            "training": self._training.content(),
             "state": self._state(),
         }
         if any(map(callable, settings.values())):
@@ -337,11 +338,15 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _load(self, content: dict[str, Any]) -> None:
         """Take back what `save` wrote."""
-        training = Training.from_content(content, len(content["classes"]))
+        classes = content["classes"]
+        are_labels = isinstance(classes, np.ndarray) and classes.ndim == 1
+        expect(are_labels and len(set(classes)) == len(classes) > 1, "classes", "must list different labels")
+        training = Training.from_content(content["training"], len(classes))
         self.n_features_in_ = len(training.inputs.names)
         if content["named"]:
             self.feature_names_in_ = np.array(training.inputs.names, dtype=object)
-        self._set_classes(content["classes"])
+        self._bounds()  # checks them
+        self._set_classes(classes)
         self._set_training(training)
         with self._changing():
             self._restore(content["state"])

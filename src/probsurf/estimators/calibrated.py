@@ -184,14 +184,15 @@ class CalibratedKernelProcess(KernelEstimator):
 
         model = self._model
         shared = {"offset": model.offset, "points": model.points, "prior": model.prior}
-        return {
+        state = {
             "members": list(map(plain, model.members)),
             "shared": shared,
             "has_clusters": self.dispersion_ > 0,
         }
+        return {"format_1": state}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        space, members = self._training.space, []
+        space, members, state = self._training.space, [], state["format_1"]
         for member in state["members"]:
             name, kernel, *rest = member["form"]
             form = Form(name, Kernel(*kernel), space, *rest)

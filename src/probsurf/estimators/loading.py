@@ -1,13 +1,27 @@
 """Opening a saved model."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 import probsurf
+from probsurf.data.fields import FieldError, checked_array
 from probsurf.estimators import modelfile
 from probsurf.estimators.base import Estimator
+from probsurf.estimators.modelfile import ModelFileError
+
+
+@contextmanager
+def _blaming(path: str | os.PathLike[str], *kinds: type[Exception]) -> Iterator[None]:
+    """Report errors of these kinds as damage to the file."""
+    try:
+        yield
+    except kinds as error:
+        problem = f"{error} is missing." if isinstance(error, KeyError) else error
+        raise ModelFileError(f"{path} is damaged: {problem}") from error
 
 
 def load(path: str | os.PathLike[str], **settings: Any) -> Any:
@@ -28,27 +42,31 @@ def load(path: str | os.PathLike[str], **settings: Any) -> Any:
     array([2.])
     """
     content = modelfile.read(path)
-    try:
+    with _blaming(path, KeyError, TypeError, AttributeError):
         kind, saved = content["estimator"], content["settings"]
         if kind not in probsurf.ESTIMATORS:
-            raise modelfile.ModelFileError(
-                f"{path} holds a {kind}, which is not one of probsurf's estimators."
-            )
+            raise ModelFileError(f"{path} holds a {kind}, which is not one of probsurf's estimators.")
         needed = {name for name, value in saved.items() if isinstance(value, modelfile.OwnFunction)}
-        if missing := sorted(needed - set(settings)):
-            raise ValueError(
-                f"{path} was fitted with your own {missing[0]}. Give it again: load(path, {missing[0]}=...)."
-            )
-        if extra := sorted(set(settings) - needed - ({"device", "n_jobs"} & set(saved))):
-            raise ValueError(f"{extra[0]} cannot be set when loading {path}: the file has its own.")
+    if missing := sorted(needed - set(settings)):
+        raise ValueError(
+            f"{path} was fitted with your own {missing[0]}. Give it again: load(path, {missing[0]}=...)."
+        )
+    if extra := sorted(set(settings) - needed - ({"device", "n_jobs"} & set(saved))):
+        raise ValueError(f"{extra[0]} cannot be set when loading {path}: the file has its own.")
+    # Where the caller gave settings, a plain ValueError may be about those.
+    with _blaming(
+        path, KeyError, IndexError, TypeError, AttributeError, FieldError if settings else ValueError
+    ):
         model: Estimator = getattr(probsurf, kind)(
             **saved | ({"device": "cpu"} if "device" in saved else {}) | settings
         )
         model._load(content)
-    except (KeyError, IndexError, TypeError) as error:
-        raise modelfile.ModelFileError(f"{path} is damaged: {error!r}") from error
-    if needed and not np.allclose(model._probe(), content["probe"], rtol=1e-5, atol=1e-12):
-        raise ValueError(
-            f"The {' or '.join(sorted(needed))} given is not the one that {path} was fitted with."
-        )
+    if needed:
+        found = model._probe()
+        with _blaming(path, FieldError):
+            expected = checked_array(content.get("probe"), "probe", found.shape)
+        if not np.allclose(found, expected, rtol=1e-5, atol=1e-12):
+            raise ValueError(
+                f"The {' or '.join(sorted(needed))} given is not the one that {path} was fitted with."
+            )
     return model

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from probsurf.data.boxes import contains, read_bounds
 from probsurf.data.checks import Array, generator, one_of, positive, probability, whole
+from probsurf.data.fields import POSITIVE, checked_array, checked_number, expect
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.describing import Caution, Shares
 from probsurf.partition import sampling
@@ -273,14 +274,24 @@ class PartitionOfUnityClassifier(DecidingEstimator):
 
     def _state(self) -> dict[str, Any]:
         return {
-            "chosen": self._chosen,
-            "evidence": self.evidence_,
+            "chosen": self._chosen._asdict(),
+            "evidence": [
+                {"candidate": candidate._asdict(), "log_evidence": value}
+                for candidate, value in self.evidence_.items()
+            ],
             "sampler": self.sampler_,
-            "run": (self.draws_, self.rhat_, self.ess_),
+            "run": sampling.Run(self.draws_, self.rhat_, self.ess_),
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.evidence_ = {Candidate(*key): value for key, value in state["evidence"].items()}
-        self.sampler_ = state["sampler"]
-        self._choose(Candidate(*state["chosen"]))
-        self._keep(sampling.Run(*state["run"]))
+        self.evidence_ = {Candidate(**each["candidate"]): each["log_evidence"] for each in state["evidence"]}
+        self.sampler_, chosen, run = state["sampler"], Candidate(**state["chosen"]), state["run"]
+        kinds = ("own",) if callable(self.basis) else KINDS
+        expect(chosen.basis in kinds, "chosen.basis", f"must be one of {kinds}")
+        checked_number(chosen.degree, "chosen.degree", low=0, high=MAX_DEGREE, whole=True)
+        checked_number(chosen.alpha, "chosen.alpha", low=POSITIVE)
+        self._choose(chosen)
+        functions = self._basis.n_functions if isinstance(self._basis, TensorBasis) else None
+        checked_array(run.draws, "run.draws", (self.n_chains, None, functions, len(self.classes_)), low=0)
+        expect(run.draws.size, "run.draws", "is empty")
+        self._keep(run)

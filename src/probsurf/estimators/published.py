@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from probsurf.data.checks import Array, as_floats, one_of, positive
+from probsurf.data.fields import POSITIVE, checked_array, checked_number, expect
 from probsurf.data.metric import Metric
 from probsurf.data.samples import Abridged
 from probsurf.estimators.describing import Caution, LossCurve
@@ -260,7 +261,7 @@ class PublishedProcess(KernelEstimator):
     def _state(self) -> dict[str, Any]:
         if not (self._grids or self._training.data.in_memory):
             raise ValueError(NEEDS_ITS_ROWS)
-        grids = {name: grid.arrays() for name, grid in self._grids.items()}
+        grids = {name: grid.content() for name, grid in self._grids.items()}
         return {
             "lengthscale": self.lengthscale_,
             "correlation": self._correlation,
@@ -269,9 +270,17 @@ class PublishedProcess(KernelEstimator):
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._build(state["lengthscale"], state["correlation"])
-        self._losses, kernel = state["losses"], self._process.kernel
-        self._grids = {name: Gridded.from_arrays(kernel, *arrays) for name, arrays in state["grids"].items()}
+        lengthscale = checked_array(state["lengthscale"], "lengthscale", (self.n_features_in_,), low=POSITIVE)
+        if state["correlation"] is not None:
+            checked_number(state["correlation"], "correlation", low=0, high=1)
+        self._build(lengthscale, state["correlation"])
+        self._losses = state["losses"]
+        needs = {} if self._training.data.in_memory else self._process.needs()
+        expect(set(state["grids"]) == set(needs), "grids", f"must be {list(needs)}")
+        self._grids = {
+            name: Gridded.from_content(state["grids"][name], sums, self._metric)
+            for name, sums in needs.items()
+        }
         if self._grids:
             self.keep_grids_alone()
 

@@ -1,16 +1,18 @@
 """The data of a fit, and their form in a model file."""
 
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 
 from probsurf.data.checks import Array
 from probsurf.data.counts import compact
+from probsurf.data.fields import POSITIVE, checked_array, checked_number, expect
 from probsurf.data.inputs import Inputs
 from probsurf.data.locations import Data, Locations
 from probsurf.data.samples import Abridged
-from probsurf.data.space import Part, Space, wrap
+from probsurf.data.space import Space, first_columns, wrap
 
 
 @dataclass(frozen=True)
@@ -52,21 +54,74 @@ class Training:
         space, data = self.space, self.data
         kept = data if isinstance(data, Locations | Abridged) else Abridged.of(data)
         rows = kept if isinstance(kept, Locations) else kept.some
-        whole = None if rows is data else (len(data), data.totals)
         return {
-            "inputs": asdict(self.inputs),
-            "space": [[astuple(part) for part in space.parts], space.box, space.units, space.centres],
-            "data": {"x": rows.x, "counts": compact(rows.counts), "whole": whole},
-            "source": [self.counted, self.backend, self.outcome],
+            "inputs": self.inputs,
+            "space": space,
+            "x": rows.x,
+            "counts": compact(rows.counts),
+            "whole": None if rows is data else {"n_rows": len(data), "totals": data.totals},
+            "counted": self.counted,
+            "backend": self.backend,
+            "outcome": self.outcome,
         }
 
     @classmethod
     def from_content(cls, content: dict[str, Any], n_classes: int) -> "Training":
-        """Take back what `content` returned."""
-        inputs, (parts, *frame) = Inputs(**content["inputs"]), content["space"]
-        space = Space(tuple(Part(*part) for part in parts), *frame)
-        x, counts = content["data"]["x"], content["data"]["counts"].astype(float)
-        if x.shape[1:] != (len(inputs.names),) or counts.shape != (len(x), n_classes):
-            raise IndexError("its inputs and counts do not match")  # compiled loops would read out of bounds
-        rows, whole = Locations(x, space.embed(x), counts), content["data"]["whole"]
-        return cls(inputs, space, Abridged(rows, *whole) if whole else rows, *content["source"])
+        """Check and take back what `content` returned."""
+        inputs = _checked_inputs(content["inputs"])
+        space = _checked_space(content["space"], inputs)
+        rows = _checked_rows(content, inputs, space, n_classes)
+        data = rows if content["whole"] is None else _checked_abridged(content["whole"], rows)
+        return cls(inputs, space, data, content["counted"], content["backend"], content["outcome"])
+
+
+def _checked_inputs(inputs: Any) -> Inputs:
+    expect(isinstance(inputs, Inputs) and len(inputs.names), "inputs", "must describe the columns")
+    for j in *inputs.categories, *inputs.times:
+        checked_number(j, "A column of inputs", low=0, high=len(inputs.names) - 1, whole=True)
+    return inputs
+
+
+def _checked_space(space: Any, inputs: Inputs) -> Space:
+    expect(isinstance(space, Space), "space", "must describe the space")
+    parts, d = space.parts, len(inputs.names)
+    for part in parts:
+        n = len(part.columns)
+        fits = {"line": n == 1, "category": n == 1, "sphere": n == 2, "plane": n > 1}
+        fits["periodic"] = n == 1 and 0 < part.period < np.inf
+        expect(fits.get(part.kind, False), "space.parts", f"cannot hold {part}")
+    columns = [j for part in parts for j in part.columns]
+    expect(sorted(columns) == list(range(d)), "space.parts", f"must name each of {d} columns once")
+    categories = first_columns(parts, "category")
+    are_last = categories == columns[d - len(categories) :]
+    expect(
+        are_last and set(categories) == set(inputs.categories), "space.parts", "must end in the categories"
+    )
+    expect(
+        np.diff(checked_array(space.box, "space.box", (d, 2))) >= 0, "space.box", "has a high below its low"
+    )
+    checked_array(space.units, "space.units", (len(parts),), low=POSITIVE)
+    checked_array(space.centres, "space.centres", (len(parts), 3))
+    return space
+
+
+def _checked_rows(content: dict[str, Any], inputs: Inputs, space: Space, n_classes: int) -> Locations:
+    x = checked_array(content["x"], "x", (None, len(inputs.names))).astype(float, copy=False)
+    for j, labels in inputs.categories.items():
+        name = f"x, in the category {inputs.names[j]!r},"
+        codes = checked_array(x[:, j], name, (None,), low=0, high=len(labels) - 1)
+        expect(codes == np.floor(codes), name, "must hold whole numbers")
+    shape = (len(x), n_classes)
+    counts = checked_array(content["counts"], "counts, for these x and classes,", shape, "fiu", low=0)
+    rows = Locations(x, space.embed(x), counts.astype(float))
+    expect(rows.trials > 0, "counts", "has a row with no trials")
+    return rows
+
+
+def _checked_abridged(whole: dict[str, Any], some: Locations) -> Abridged:
+    expect(len(some), "x", "is empty")
+    return Abridged(
+        some,
+        checked_number(whole["n_rows"], "whole.n_rows", low=len(some), whole=True),
+        checked_array(whole["totals"], "whole.totals", some.totals.shape, low=0),
+    )

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from probsurf.data.checks import Array, generator, positive, whole
+from probsurf.data.fields import checked_array, expect
 from probsurf.data.locations import Locations
 from probsurf.estimators.base import Estimator
 from probsurf.estimators.published import PublishedProcess
@@ -135,6 +136,10 @@ class TwinProcessEstimator(PublishedProcess):
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._subset_x = state["subset"]
+        if self._subset_x is not None:
+            checked_array(self._subset_x, "subset", (None, self.n_features_in_))
+            distance, _ = KDTree(self._training.rows.x, balanced_tree=False).query(self._subset_x)
+            expect(len(distance) and distance.max() == 0, "subset", "must hold some of the training rows")
         super()._restore(state)
 
 

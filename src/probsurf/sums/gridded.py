@@ -1,16 +1,16 @@
 """Sums at one length scale, kept as a lattice, for a model that does without its rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from probsurf.data.checks import Array
+from probsurf.data.fields import POSITIVE, checked_array, checked_number, expect
 from probsurf.data.metric import Metric
 from probsurf.sums import grid
 from probsurf.sums.engine import FINE, KernelSums
-from probsurf.sums.kernels import AnyKernel
-from probsurf.sums.lattice import Lattice
+from probsurf.sums.lattice import STENCIL, Lattice
 from probsurf.sums.partitioned import PartitionedSources
 from probsurf.sums.sources import LocalSources
 
@@ -49,38 +49,42 @@ class Gridded:
         points, columns = np.empty((0, len(metric.inverse))), np.empty((0, n_columns))
         if sums.sources.outline.n_strays and isinstance(strays := sums.sources.strays, PartitionedSources):
             points, columns = strays.collect()
-        return cls.from_arrays(
-            sums.kernel, field.density, field.first, field.values[:-1], bound, points, columns
-        )
+        strays_alone = KernelSums(LocalSources(points, columns), sums.kernel, "exact")
+        return cls(replace(field, values=field.values[:-1]), bound, strays_alone)
 
-    @classmethod
-    def from_arrays(
-        cls,
-        kernel: AnyKernel,
-        density: Array,
-        first: Array,
-        values: Array,
-        bound: float,
-        points: Array,
-        columns: Array,
-    ) -> "Gridded":
-        """Take back what `arrays` returned."""
-        return cls(
-            Lattice(density, first, values), bound, KernelSums(LocalSources(points, columns), kernel, "exact")
-        )
-
-    def arrays(self) -> tuple[Any, ...]:
-        """Return what a file must hold."""
+    def content(self) -> dict[str, Any]:
+        """Return what a model file must hold."""
         strays = self.strays.sources
         assert isinstance(strays, LocalSources)
-        return (
-            self.field.density,
-            self.field.first,
-            self.field.values,
-            self.error_bound,
-            strays.points,
-            strays.columns,
+        return {
+            "lattice": self.field,
+            "error_bound": self.error_bound,
+            "stray_points": strays.points,
+            "stray_columns": strays.columns,
+        }
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any], sums: KernelSums, metric: Metric) -> "Gridded":
+        """Check and take back what `content` returned, for a lattice that stands in for `sums`."""
+        lattice, d, n_columns = content["lattice"], len(metric.inverse), sums.sources.outline.n_columns
+        expect(
+            d <= 3 and not metric.n_categories, "grids", "need at most three coordinates, and no categories"
         )
+        checked_array(lattice.density, "lattice.density", (d,), low=POSITIVE)
+        checked_array(lattice.first, "lattice.first", (d,))
+        checked_array(lattice.values, "lattice.values", (n_columns, *[None] * d))
+        expect(
+            lattice.shape >= STENCIL, "lattice.values", f"must have {STENCIL} nodes or more along each axis"
+        )
+        points = checked_array(content["stray_points"], "stray_points", (None, d))
+        columns = checked_array(
+            content["stray_columns"],
+            "stray_columns, for these stray_points,",
+            (len(points), n_columns),
+            low=0,
+        )
+        bound = checked_number(content["error_bound"], "error_bound", low=0)
+        return cls(lattice, bound, KernelSums(LocalSources(points, columns), sums.kernel, "exact"))
 
     def __call__(self, queries: Array, metric: Metric) -> Array:
         """Return the sums, ``(1, columns, queries)``. Off the lattice the kernel has died away."""

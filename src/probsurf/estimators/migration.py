@@ -1,0 +1,75 @@
+"""Bringing the content of an older model file up to the present format."""
+
+from typing import Any
+
+from probsurf.data.inputs import Inputs
+from probsurf.data.space import Part, Space
+from probsurf.partition.sampling import Run
+from probsurf.sums.lattice import Lattice
+
+Content = dict[str, Any]
+
+
+def migrate(content: Content, version: int) -> Content:
+    """Return the content of a file of any `version` as this release would have written it."""
+    return _from_format_1(content) if version == 1 else content
+
+
+def _from_format_1(content: Content) -> Content:
+    """Name the fields that format 1 held by position."""
+    kind, state = content["estimator"], content["state"]
+    if kind == "CalibratedKernelProcess":
+        state = {"format_1": state}
+    elif kind == "PartitionOfUnityClassifier":
+        state = _partition_state(state)
+    else:
+        state = state | {"grids": {name: _grid(*fields) for name, fields in state["grids"].items()}}
+    kept = {
+        name: value for name, value in content.items() if name not in ("inputs", "space", "data", "source")
+    }
+    return kept | {"training": _training(content), "state": state}
+
+
+def _training(content: Content) -> Content:
+    parts, box, units, centres = content["space"]
+    counted, backend, outcome = content["source"]
+    data, whole = content["data"], None
+    if data["whole"] is not None:
+        n_locations, totals = data["whole"]
+        whole = {"n_rows": n_locations, "totals": totals}
+    parts = tuple(Part(kind=kind, columns=columns, period=period) for kind, columns, period in parts)
+    return {
+        "inputs": Inputs(**content["inputs"]),
+        "space": Space(parts=parts, box=box, units=units, centres=centres),
+        "x": data["x"],
+        "counts": data["counts"],
+        "whole": whole,
+        "counted": counted,
+        "backend": backend,
+        "outcome": outcome,
+    }
+
+
+def _grid(density: Any, first: Any, values: Any, error_bound: float, points: Any, columns: Any) -> Content:
+    return {
+        "lattice": Lattice(density=density, first=first, values=values),
+        "error_bound": error_bound,
+        "stray_points": points,
+        "stray_columns": columns,
+    }
+
+
+def _candidate(basis: str, degree: int, alpha: float) -> Content:
+    return {"basis": basis, "degree": degree, "alpha": alpha}
+
+
+def _partition_state(state: Content) -> Content:
+    draws, rhat, ess = state["run"]
+    return {
+        "chosen": _candidate(*state["chosen"]),
+        "evidence": [
+            {"candidate": _candidate(*key), "log_evidence": value} for key, value in state["evidence"].items()
+        ],
+        "sampler": state["sampler"],
+        "run": Run(draws=draws, rhat=rhat, ess=ess),
+    }
