@@ -15,6 +15,8 @@ import probsurf
 from probsurf import BetaKernelProcess, CalibratedKernelProcess, DirichletKernelProcess
 from probsurf.cli import main
 from probsurf.cluster.data import ClusterData
+from probsurf.data.samples import sample
+from probsurf.plots.common import shown_data
 
 QUERIES = np.random.default_rng(9).uniform(-0.3, 1.3, (400, 2))
 
@@ -105,6 +107,30 @@ def test_the_calibrated_model(client, tmp_path, d):
     )
     np.testing.assert_allclose(ours.mean, theirs.mean, atol=1e-5)
     np.testing.assert_allclose(ours.std, theirs.std, rtol=1e-3)
+
+
+def test_replicates_ignore_the_partitions(client):
+    def listed(rows):
+        return sorted(np.column_stack([rows.x, rows.counts, rows.replicate]).tolist())
+
+    x, y, trials = survey(6000, most=4)
+    y[:500], trials[:500] = y[:500] > 0, 1  # a partition with people alone
+    data = x.round(1), y, trials, np.resize([1, 0.5, 0, 2], 6000)
+    local = CalibratedKernelProcess().with_data(*data).training_.data
+    for chunks in 500, 3500:
+        remote = CalibratedKernelProcess().with_data(*lazily(data, chunks)).training_.data
+        assert (len(remote), remote.n_places, remote.in_memory) == (len(local), 121, False)
+        for size in 10_000, 300:
+            assert listed(sample(remote, size).locations) == listed(sample(local, size).locations)
+
+
+def test_a_saved_fit_to_replicates_counts_and_pools_places(client, tmp_path):
+    x, y, trials = survey(600, d=1)
+    CalibratedKernelProcess().fit(*lazily([x.round(1), y, trials], 250)).save(tmp_path / "model")
+    model = probsurf.load(tmp_path / "model")
+    assert len(model.training_.data) > 500
+    assert model.summary().facts["locations"] == len(shown := shown_data(model)) == 11
+    assert shown.trials.sum() == trials.sum()
 
 
 def test_a_lazy_posterior_is_the_eager_one(client):

@@ -23,15 +23,40 @@ PROCESSES = pytest.mark.parametrize(
 )
 
 
+def assert_same_fit(kind, one, other):
+    np.testing.assert_array_equal(*(kind().fit(*data).posterior(QUERIES).alpha for data in (one, other)))
+
+
+def split_in_two(x, counts, rng):
+    part = rng.binomial(counts, 0.5)
+    return np.vstack([x, x]), np.vstack([part, counts - part])
+
+
+def shuffled(x, counts, rng):
+    order = rng.permutation(len(x))
+    return x[order], counts[order]
+
+
 @PROCESSES
 @given(seed=SEEDS)
-def test_row_order_and_split_rows(kind, seed):
-    rng, (x, counts) = np.random.default_rng(seed), three_classes(60, seed)
-    part, order = rng.binomial(counts, 0.5), rng.permutation(120)
-    split = kind().fit(np.vstack([x, x])[order], np.vstack([part, counts - part])[order])
-    np.testing.assert_array_equal(
-        split.posterior(QUERIES).alpha, kind().fit(x, counts).posterior(QUERIES).alpha
-    )
+def test_row_order(kind, seed):
+    rng = np.random.default_rng(seed)
+    data = split_in_two(*three_classes(60, seed), rng)
+    assert_same_fit(kind, data, shuffled(*data, rng))
+
+
+@given(seed=SEEDS)
+def test_split_rows(seed):
+    rng, data = np.random.default_rng(seed), three_classes(60, seed)
+    assert_same_fit(probsurf.DirichletKernelProcess, data, shuffled(*split_in_two(*data, rng), rng))
+
+
+@PROCESSES
+@given(seed=SEEDS)
+def test_rows_split_into_people(kind, seed):
+    x, counts = three_classes(60, seed)
+    rows, labels = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), 3)
+    assert_same_fit(kind, (x, counts), shuffled(x[rows], labels, np.random.default_rng(seed)))
 
 
 @PROCESSES

@@ -9,23 +9,25 @@ import dask
 from probsurf.cluster.blocks import combined, shared
 from probsurf.data.checks import Array
 from probsurf.data.locations import Locations
+from probsurf.data.replicates import Rows
 from probsurf.data.space import Space
 from probsurf.runtime.threads import use_threads
 
 T = TypeVar("T")
 
 
-def _apply(function: Callable[..., T], rows: tuple[Array, Array], space: Space, offset: int, *more: Any) -> T:
+def _apply(function: Callable[..., T], rows: Rows, space: Space, offset: int, *more: Any) -> T:
     with use_threads(1):  # Dask has a task for each core already
-        return function(Locations(rows[0], space.embed(rows[0]), rows[1], offset), *more)
+        return function(Locations(rows[0], space.embed(rows[0]), rows[1], offset, rows[2]), *more)
 
 
 @dataclass(frozen=True)
 class ClusterData:
-    """`Data` whose partitions are persisted pairs of inputs and counts. If a worker dies, Dask rebuilds them."""
+    """`Data` whose partitions are persisted `Rows`, with no place in two. If a worker dies, Dask rebuilds them."""
 
     partitions: list[Any]
-    offsets: list[int]  # of each partition's first location, and last the number of locations
+    offsets: list[int]  # of each partition's first row, and last the number of rows
+    n_places: int
     totals: Array
     space: Space
     in_memory = False

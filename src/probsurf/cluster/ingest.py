@@ -17,10 +17,11 @@ from probsurf.cluster.blocks import aligned_blocks, combined, row_blocks, shared
 from probsurf.cluster.data import ClusterData
 from probsurf.data.boxes import bulk_box, enclosing, extremes, outlier_fences
 from probsurf.data.checks import Array, RowError
-from probsurf.data.counts import NO_OUTCOME, NO_TRIALS, Outcome, infer_classes, read_outcome, row_totals
-from probsurf.data.curve import merge, morton_keys
+from probsurf.data.counts import NO_OUTCOME, NO_TRIALS, Outcome, infer_classes, read_outcome
+from probsurf.data.curve import morton_keys
 from probsurf.data.inputs import Inputs, Table, is_lazy
 from probsurf.data.labels import distinct
+from probsurf.data.replicates import Rows, merge_people, place_starts, with_trials
 from probsurf.data.samples import scramble
 from probsurf.data.space import Part, Space, across_date_line, learn_inputs, wrap
 
@@ -87,8 +88,8 @@ class _Glance:
         return cls.of(sum(each.n_rows for each in glances), np.concatenate([each.x for each in glances]))
 
 
-def _shuffled(rows: list[Any], glance: _Glance, n_classes: int) -> list[Any]:
-    """Return delayed pairs of inputs and counts, in which no location is in two."""
+def _shuffled(rows: list[Any], glance: _Glance, n_classes: int, replicates: bool) -> list[Any]:
+    """Return delayed `Rows`, in which no place is in two."""
     d, box = glance.x.shape[1], bulk_box(glance.x)
     n_partitions = max(
         len(rows) if len(glance.x) > 100 else 1, -(-glance.n_rows * (d + n_classes) // _PARTITION_VALUES)
@@ -97,18 +98,23 @@ def _shuffled(rows: list[Any], glance: _Glance, n_classes: int) -> list[Any]:
     cuts = np.unique(keys[len(keys) * np.arange(1, n_partitions) // n_partitions])
     names = [f"v{k}" for k in range(d + n_classes)]
 
-    def addressed(pair: tuple[Array, Array]) -> pd.DataFrame:
-        x, counts = merge(*pair, box)  # first, lest one busy location swamp its partition
+    def addressed(block: Rows) -> pd.DataFrame:
+        (x, counts, replicate), _ = merge_people(
+            *block, box
+        )  # first, lest one busy place swamp its partition
         stretch = np.searchsorted(cuts, morton_keys(x, box), side="right").astype(np.int32)
-        return pd.DataFrame(dict(zip(names, [*x.T, *counts.T], strict=True)) | {"stretch": stretch})
+        columns = dict(zip(names, [*x.T, *counts.T], strict=True)) | {"stretch": stretch}
+        if replicates:
+            columns["replicate"] = np.zeros(len(x), bool) if replicate is None else replicate
+        return pd.DataFrame(columns)
 
-    def merged(frame: pd.DataFrame) -> tuple[Array, Array]:
+    def merged(frame: pd.DataFrame) -> Rows:
         x, counts = (np.ascontiguousarray(frame[each].to_numpy()) for each in (names[:d], names[d:]))
-        return merge(x, counts, box)
+        return merge_people(x, counts, frame["replicate"].to_numpy() if replicates else None, box)[0]
 
     frames = dd.from_delayed(
         _over(addressed, rows),
-        meta=addressed((np.empty((0, d)), np.empty((0, n_classes)))),
+        meta=addressed((np.empty((0, d)), np.empty((0, n_classes)), None)),
         verify_meta=False,
     )
     return _over(merged, frames.set_index("stretch", divisions=list(range(len(cuts) + 2))).to_delayed())
@@ -123,8 +129,12 @@ def ingest(
     table: Table,
     parts: tuple[Part, ...],
     bounds: Array | None,
+    replicates: bool,
 ) -> tuple[Inputs, Space, ClusterData, Outcome]:
-    """Take the arguments of ``fit`` through the door, on the workers. `table` is X with no rows."""
+    """Take the arguments of ``fit`` through the door, on the workers. `table` is X with no rows.
+
+    With `replicates`, rows of several trials are not merged.
+    """
     if y is None:
         raise ValueError(NO_OUTCOME)
     inputs = _learn_inputs(X, table, parts)
@@ -142,24 +152,31 @@ def ingest(
         classes = infer_classes(np.array(seen), seen)
     outcome = read_outcome(no_y, None if trials is None else 0, None, classes, 0)
 
-    def checked(block: Any, y: Any, trials: Any, weights: Any) -> tuple[Array, Array]:
+    def checked(block: Any, y: Any, trials: Any, weights: Any) -> Rows:
         x = wrap(inputs.encode(Table.read(block, allow_empty=True)), parts, inputs.names)
-        counts = read_outcome(y, trials, weights, outcome.classes, len(x)).counts
-        return (x, counts) if (tried := row_totals(counts) > 0).all() else (x[tried], counts[tried])
+        read = read_outcome(y, trials, weights, outcome.classes, len(x), replicates=replicates)
+        return with_trials(x, read.counts, read.replicate)
 
     rows = _over(checked, row_blocks(X), *blocks)
-    glance = combined(_over(lambda pair: _Glance.of(len(pair[0]), pair[0]), rows), _Glance.joined).compute()
+    glance = combined(_over(lambda each: _Glance.of(len(each[0]), each[0]), rows), _Glance.joined).compute()
     if not glance.n_rows:
         raise ValueError(NO_TRIALS)
-    partitions = dask.persist(*_shuffled(rows, glance, len(outcome.classes)))
+    partitions = dask.persist(*_shuffled(rows, glance, len(outcome.classes), replicates and outcome.counted))
     fences = outlier_fences(glance.x)
-    facts = _over(
-        lambda pair: (len(pair[0]), pair[1].sum(axis=0), extremes(pair[0], fences)), list(partitions)
-    )
-    sizes, totals, boxes = zip(*dask.compute(*facts), strict=True)
+
+    def measured(block: Rows) -> tuple[int, int, Array, Array]:
+        x, counts, replicate = block
+        return (
+            len(x),
+            len(x if replicate is None else place_starts(x)),
+            counts.sum(axis=0),
+            extremes(x, fences),
+        )
+
+    sizes, places, totals, boxes = zip(*dask.compute(*_over(measured, list(partitions))), strict=True)
     space = Space.around(
         parts, glance.x, across_date_line(enclosing(boxes), glance.x, parts) if bounds is None else bounds
     )
     filled = [partition for partition, size in zip(partitions, sizes, strict=True) if size]
     offsets = np.cumsum([0, *filter(None, sizes)]).tolist()
-    return inputs, space, ClusterData(filled, offsets, np.sum(totals, axis=0), space), outcome
+    return inputs, space, ClusterData(filled, offsets, sum(places), np.sum(totals, axis=0), space), outcome

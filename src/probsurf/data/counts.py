@@ -1,6 +1,6 @@
 """Outcomes. Labels, successes and tables all become a table of counts here, at the door."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals as nw
@@ -19,11 +19,15 @@ _FRACTIONS = "counts must be whole numbers, not proportions. Give fractional cou
 
 @dataclass(frozen=True)
 class Outcome:
-    """A count for each row and class. `counted` says that they came as counts, not as labels."""
+    """A count for each row and class. `counted` says that they came as counts, not as labels.
+
+    `replicate` marks the rows that had several trials before any weights, if that was asked and there are some.
+    """
 
     counts: Array
     classes: Array
     counted: bool
+    replicate: Array | None = None
 
 
 def row_totals(counts: Array) -> Array:
@@ -82,7 +86,9 @@ def _flat(values: Any, argument: str) -> Array:
     return array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
 
 
-def read_outcome(y: Any, trials: Any, sample_weight: Any, classes: Any, n_rows: int) -> Outcome:
+def read_outcome(
+    y: Any, trials: Any, sample_weight: Any, classes: Any, n_rows: int, *, replicates: bool = False
+) -> Outcome:
     """Check and convert the outcome arguments of ``fit``. `classes` is None unless they are declared."""
     if y is None:
         raise ValueError(NO_OUTCOME)
@@ -101,6 +107,8 @@ def read_outcome(y: Any, trials: Any, sample_weight: Any, classes: Any, n_rows: 
         outcome = _named(_whole_counts(values, "y", names).astype(float, order="C"), classes, names)
     else:
         outcome = _from_labels(values if values.ndim == 1 else column_or_1d(values, warn=True), classes)
+    if replicates and outcome.counted and (several := row_totals(outcome.counts) > 1).any():
+        outcome = replace(outcome, replicate=several)
     if sample_weight is not None:
         outcome.counts[:] *= per_row(sample_weight, "sample_weight", n_rows)[:, None]
     return outcome

@@ -66,7 +66,11 @@ def group_equal_rows(x: Array, box: Array) -> tuple[Array, Array]:
 
 def merge(x: Array, counts: Array, box: Array) -> tuple[Array, Array]:
     """Add up the counts of equal rows of `x`, and sort along the curve."""
-    order, starts = group_equal_rows(x, box)
+    return add_runs(x, counts, *group_equal_rows(x, box))
+
+
+def add_runs(x: Array, counts: Array, order: Array, starts: Array) -> tuple[Array, Array]:
+    """Put rows in `order`, and make one row of each run that begins at one of `starts`."""
     firsts = order if len(starts) == len(order) else order[starts]
     x, counts = run_all(lambda pair: pair[0].take(pair[1], axis=0), [(x, firsts), (counts, order)])
     if len(starts) < len(order):

@@ -1,4 +1,4 @@
-"""Distinct locations with their counts, here or in partitions."""
+"""Locations with their counts, here or in partitions."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from probsurf.data.boxes import bulk_box, extremes
+from probsurf.data.boxes import contains, extremes, outlier_fences
 from probsurf.data.checks import Array
 from probsurf.data.counts import row_totals
-from probsurf.data.curve import merge
+from probsurf.data.replicates import join_masks, merge_people, place_starts, with_trials
 from probsurf.data.space import Part, Space, across_date_line
 
 T = TypeVar("T")
@@ -19,26 +19,55 @@ NEXT_TO_NO_DATA = 0.1  # a point is extrapolated where the weights of all the lo
 
 @dataclass(frozen=True)
 class Locations:
-    """Distinct locations that have trials. `offset` counts those in the partitions before this one."""
+    """Rows that have trials. `offset` counts those in the partitions before this one.
+
+    Each row is a place of its own, unless `replicate` marks some as replicates. Then the rows of one place are
+    adjacent: the people's cluster, if there is one, and the replicates in the order of their counts.
+    """
 
     x: Array
     points: Array
     counts: Array
     offset: int = 0
+    replicate: Array | None = None
     in_memory = True
 
     @classmethod
     def joined(cls, parts: Sequence["Locations"]) -> "Locations":
         """Return several sets of locations, one after another."""
         x, points, counts = zip(*((part.x, part.points, part.counts) for part in parts), strict=True)
-        return cls(np.concatenate(x), np.concatenate(points), np.concatenate(counts))
+        replicate = join_masks([part.replicate for part in parts], list(map(len, parts)))
+        return cls(np.concatenate(x), np.concatenate(points), np.concatenate(counts), replicate=replicate)
 
     def __len__(self) -> int:
         return len(self.x)
 
     @cached_property
+    def starts(self) -> Array:
+        """The first row of each place."""
+        return np.arange(len(self)) if self.replicate is None else place_starts(self.x)
+
+    @property
+    def n_places(self) -> int:
+        """How many distinct places the rows are at."""
+        return len(self if self.replicate is None else self.starts)
+
+    @property
+    def positions(self) -> Array:
+        """Each row's position among the rows of its place, from 0."""
+        return np.arange(len(self)) - np.repeat(self.starts, np.diff(self.starts, append=len(self)))
+
+    def pooled(self) -> "Locations":
+        """Return one row for each place, with the counts of all its rows."""
+        if self.n_places == len(self):
+            return Locations(self.x, self.points, self.counts)
+        return Locations(
+            self.x[self.starts], self.points[self.starts], np.add.reduceat(self.counts, self.starts)
+        )
+
+    @cached_property
     def trials(self) -> Array:
-        """The trials at each location."""
+        """The trials of each row."""
         return row_totals(self.counts)
 
     @cached_property
@@ -56,13 +85,18 @@ class Locations:
 
     def take(self, rows: Array | slice) -> "Locations":
         """Return some of the locations."""
-        return Locations(self.x[rows], self.points[rows], self.counts[rows])
+        replicate = None if self.replicate is None else self.replicate[rows]
+        return Locations(self.x[rows], self.points[rows], self.counts[rows], replicate=replicate)
 
 
 class Data(Protocol):
     """Locations in one or more partitions, here or on a cluster. Statistics are sums over partitions."""
 
     def __len__(self) -> int: ...
+
+    @property
+    def n_places(self) -> int:
+        """How many distinct places there are. The length counts rows, which with replicates are more."""
 
     @property
     def in_memory(self) -> bool:
@@ -79,14 +113,17 @@ class Data(Protocol):
         """Combine a function's results over the partitions, a few at a time, where they are."""
 
 
-def locate(x: Array, counts: Array, parts: tuple[Part, ...], bounds: Array | None) -> tuple[Space, Locations]:
-    """Return the space and the locations of encoded, wrapped rows."""
-    if not (tried := row_totals(counts) > 0).all():
-        x, counts = x[tried], counts[tried]
-    full = extremes(x) if len(x) else np.zeros((x.shape[1], 2))
-    x, counts = merge(x, counts, full)
-    box = bulk_box(x)
-    if not np.array_equal(box, full):  # an outlier had squeezed the rest into a corner of the curve
-        x, counts = merge(x, counts, box)
-    space = Space.around(parts, x, across_date_line(box, x, parts) if bounds is None else bounds)
-    return space, Locations(x, space.embed(x), counts)
+def locate(
+    x: Array, counts: Array, parts: tuple[Part, ...], bounds: Array | None, replicate: Array | None = None
+) -> tuple[Space, Locations]:
+    """Return the space and the locations of encoded, wrapped rows. All but the replicates merge by place."""
+    rows = with_trials(x, counts, replicate)
+    full = extremes(rows[0]) if len(rows[0]) else np.zeros((x.shape[1], 2))
+    rows, places = merge_people(*rows, full)
+    box, fences = full, outlier_fences(places)
+    if not contains(fences, full.T).all():  # an outlier had squeezed the rest into a corner of the curve
+        box = extremes(places, fences)
+        rows, places = merge_people(*rows, box)
+    space = Space.around(parts, places, across_date_line(box, places, parts) if bounds is None else bounds)
+    x, counts, replicate = rows
+    return space, Locations(x, space.embed(x), counts, replicate=replicate)

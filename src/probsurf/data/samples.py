@@ -10,12 +10,18 @@ from probsurf.data.locations import Data, Locations, T
 from probsurf.runtime.threads import blocks, run_all
 
 
-def lottery(points: Array) -> Array:
+def lottery(points: Array, positions: Array | None = None) -> Array:
     """Return a number in (0, 1) for each point: as if random, but a function of its coordinates alone.
 
     Coordinates are first rounded to about a millionth of the box, so that a change of units keeps the draw.
+    With `positions`, each row's among those of its place, every row after a place's first gets a draw of its own.
     """
-    return scramble(np.floor(np.clip(points, -1e12, 1e12) * 1048573 + 0.381966).astype(np.int64))
+    integers = np.floor(np.clip(points, -1e12, 1e12) * 1048573 + 0.381966).astype(np.int64)
+    draws = scramble(integers)
+    if positions is not None:
+        later = np.flatnonzero(positions)
+        draws[later] = scramble(np.column_stack([integers[later], positions[later]]))
+    return draws
 
 
 def scramble(integers: Array) -> Array:
@@ -41,25 +47,27 @@ class Sample:
 
 @dataclass(frozen=True)
 class Abridged:
-    """What a model keeps of data on a cluster: their size, and a sample whose counts are scaled up to theirs."""
+    """What a model keeps of data on a cluster: their size, and some places, with counts scaled up to theirs."""
 
     some: Locations
-    n_locations: int
+    n_rows: int
+    n_places: int
     totals: Array
     in_memory = False
 
     @classmethod
     def of(cls, data: Data) -> "Abridged":
         """Return the abridgement of any data."""
-        picked = sample(data, 20_000, by_trials=True)
+        picked = sample(data, 20_000, by_trials=True, pooled=True)
         return cls(
             replace(picked.locations, counts=picked.locations.counts / picked.chance[:, None]),
             len(data),
+            data.n_places,
             data.totals,
         )
 
     def __len__(self) -> int:
-        return self.n_locations
+        return self.n_rows
 
     def map(self, function: Callable[[Locations], T]) -> list[T]:
         """Apply a function to the sample."""
@@ -70,18 +78,28 @@ class Abridged:
         return function(self.some)
 
 
-def sample(data: Data, size: int, *, by_trials: bool = False) -> Sample:
-    """Return about `size` locations, picked by `lottery`, with equal chances or in proportion to trials."""
-    data = data.some if isinstance(data, Abridged) else data
-    rate = size / (data.totals.sum() if by_trials else len(data)) if len(data) > size else np.inf
+def sample(data: Data, size: int, *, by_trials: bool = False, pooled: bool = False) -> Sample:
+    """Return about `size` rows, picked by `lottery`, with equal chances or in proportion to trials.
 
-    def pick(part: Locations) -> tuple[Locations, Array, Array]:
+    Replicates are picked independently of each other. With `pooled`, whole places are picked, each as one row.
+    """
+    data = data.some if isinstance(data, Abridged) else data
+    n = data.n_places if pooled else len(data)
+    rate = size / (data.totals.sum() if by_trials else n) if n > size else np.inf
+
+    def pick(whole: Locations) -> tuple[Locations, Array, Array]:
+        part, index = (whole.pooled(), whole.starts) if pooled else (whole, np.arange(len(whole)))
         chance = np.minimum(1, rate * (part.trials if by_trials else np.ones(len(part))))
         if rate == np.inf:
-            return part, np.arange(len(part)) + part.offset, chance
-        won = run_all(lambda rows: lottery(part.points[rows]) < chance[rows], blocks(len(part), 1 << 15))
+            return part, index + whole.offset, chance
+        positions = part.positions if part.n_places < len(part) else None
+
+        def wins(rows: slice) -> Array:
+            return lottery(part.points[rows], None if positions is None else positions[rows]) < chance[rows]
+
+        won = run_all(wins, blocks(len(part), 1 << 15))
         rows = np.flatnonzero(np.concatenate(won)) if won else np.arange(0)
-        return part.take(rows), rows + part.offset, chance[rows]
+        return part.take(rows), index[rows] + whole.offset, chance[rows]
 
     picked, index, chance = zip(*data.map(pick), strict=True)
     return Sample(Locations.joined(picked), np.concatenate(index), np.concatenate(chance))

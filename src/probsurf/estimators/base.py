@@ -49,6 +49,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     threshold: float
     _binary_only = False
     _describes_every_class = False
+    _keeps_replicates = False  # whether rows of several trials at one place stay apart
 
     @abstractmethod
     def _fit(self) -> None:
@@ -120,7 +121,8 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         Parameters
         ----------
         X : array or data frame, shape (n, d)
-            The inputs, in any units. Rows with equal inputs are merged.
+            The inputs, in any units. Rows with equal inputs are merged, except that the calibrated model keeps
+            those of several trials apart, as replicates.
         y : array, shape (n,) or (n, q)
             Labels, successes (with `trials`), or a table of counts with a column for each class.
         trials : number or array of shape (n,), optional
@@ -147,10 +149,10 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         parts = read_parts(getattr(self, "space", None), table)
         inputs = learn_inputs(table, parts)
         x = wrap(inputs.encode(table), parts, inputs.names)
-        outcome = read_outcome(y, trials, sample_weight, classes, len(x))
+        outcome = read_outcome(y, trials, sample_weight, classes, len(x), replicates=self._keeps_replicates)
         self._set_classes(outcome.classes)
         self._check_successes(trials)
-        space, data = locate(x, outcome.counts, parts, self._bounds())
+        space, data = locate(x, outcome.counts, parts, self._bounds(), outcome.replicate)
         name = getattr(y, "name", None)
         self._set_training(Training(inputs, space, data, outcome.counted, table.backend, name and str(name)))
 
@@ -169,7 +171,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """Return a copy that is fitted, and tuned, to some of the rows of `training_`."""
         other, old = copy(self), self.training_
         with other._changing():
-            space, data = locate(rows.x, rows.counts, old.space.parts, self._bounds())
+            space, data = locate(rows.x, rows.counts, old.space.parts, self._bounds(), rows.replicate)
             other._set_training(replace(old, space=space, data=data))
             other._fit()
         return other
@@ -298,7 +300,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             names = [" and ".join(inputs.names[j] for j in part.columns) for part in spaces]
             kinds = [f"period {part.period:g}" if part.period else part.kind for part in spaces]
             facts["spaces"] = dict(zip(names, kinds, strict=True))
-        facts |= {"locations": len(data), "trials": float(data.totals.sum())}
+        facts |= {"locations": data.n_places, "trials": float(data.totals.sum())}
         facts["counts"] = dict(zip(map(str, labels), data.totals.tolist(), strict=True))
         if len(labels) == 2:
             facts["positive_class"] = str(labels[self._positive])
@@ -342,6 +344,8 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         are_labels = isinstance(classes, np.ndarray) and classes.ndim == 1
         expect(are_labels and len(set(classes)) == len(classes) > 1, "classes", "must list different labels")
         training = Training.from_content(content["training"], len(classes))
+        is_marked = content["training"]["replicate"] is not None
+        expect(self._keeps_replicates or not is_marked, "replicate", "does not apply to this model")
         self.n_features_in_ = len(training.inputs.names)
         if content["named"]:
             self.feature_names_in_ = np.array(training.inputs.names, dtype=object)

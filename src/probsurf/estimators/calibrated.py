@@ -59,6 +59,8 @@ class CalibratedKernelProcess(KernelEstimator):
     array([0.1, 0.6, 1. ])
     """
 
+    _keeps_replicates = True
+
     def __init__(
         self,
         *,
@@ -87,7 +89,7 @@ class CalibratedKernelProcess(KernelEstimator):
     def _far_prior(self) -> Array:
         training = self._training
         correlation = correlation_within_places(training.data, training.space, training.category_sizes)
-        return empirical(training.data.totals, len(training.data), correlation).counts
+        return empirical(training.data.totals, training.data.n_places, correlation).counts
 
     def _fit(self) -> None:
         generator(self.random_state)

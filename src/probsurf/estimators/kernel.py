@@ -14,6 +14,7 @@ from probsurf.data.counts import read_outcome
 from probsurf.data.curve import group_equal_rows
 from probsurf.data.inputs import empty_like, is_lazy
 from probsurf.data.locations import locate
+from probsurf.data.replicates import join_masks
 from probsurf.data.space import read_parts, wrap
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.training import Training
@@ -58,7 +59,7 @@ class KernelEstimator(DecidingEstimator):
         table = self._read_table(empty_like(X), reset=True, allow_empty=True)
         parts = read_parts(self.space, table)
         inputs, space, data, outcome = ingest(
-            X, y, trials, sample_weight, classes, table, parts, self._bounds()
+            X, y, trials, sample_weight, classes, table, parts, self._bounds(), self._keeps_replicates
         )
         self._set_classes(outcome.classes)
         self._check_successes(trials)
@@ -114,8 +115,12 @@ class KernelEstimator(DecidingEstimator):
             table = self._read_table(X, allow_empty=True)
             inputs, parts = old.inputs.extended(table), old.space.parts
             x = np.concatenate([old.rows.x, wrap(inputs.encode(table), parts, inputs.names)])
-            outcome = read_outcome(y, trials, sample_weight, self.classes_, len(table))
-            space, data = locate(x, np.concatenate([old.rows.counts, outcome.counts]), parts, self._bounds())
+            outcome = read_outcome(
+                y, trials, sample_weight, self.classes_, len(table), replicates=self._keeps_replicates
+            )
+            counts = np.concatenate([old.rows.counts, outcome.counts])
+            replicate = join_masks([old.rows.replicate, outcome.replicate], [len(old.rows), len(table)])
+            space, data = locate(x, counts, parts, self._bounds(), replicate)
             self._set_training(
                 replace(old, inputs=inputs, space=space, data=data, counted=old.counted or outcome.counted)
             )

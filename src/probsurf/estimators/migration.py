@@ -36,13 +36,14 @@ def _training(content: Content) -> Content:
     data, whole = content["data"], None
     if data["whole"] is not None:
         n_locations, totals = data["whole"]
-        whole = {"n_rows": n_locations, "totals": totals}
+        whole = {"n_rows": n_locations, "n_places": n_locations, "totals": totals}
     parts = tuple(Part(kind=kind, columns=columns, period=period) for kind, columns, period in parts)
     return {
         "inputs": Inputs(**content["inputs"]),
         "space": Space(parts=parts, box=box, units=units, centres=centres),
         "x": data["x"],
         "counts": data["counts"],
+        "replicate": None,  # equal rows were merged, so each counts as a cluster of people
         "whole": whole,
         "counted": counted,
         "backend": backend,

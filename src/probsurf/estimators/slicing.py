@@ -66,7 +66,7 @@ class Slice:
         cls, model: DecidingEstimator, along: Sequence[Any], at: Mapping[Any, Any] | None, resolution: int
     ) -> "Slice":
         """Return the slice `along` some inputs. Others are `at` given values, else their medians or commonest."""
-        inputs, x = model.training_.inputs, sample(model.training_.data, 3000).locations.x
+        inputs, x = model.training_.inputs, sample(model.training_.data, 3000, pooled=True).locations.x
         columns = [column_position(key, inputs.names, len(inputs.names), "inputs") for key in along]
         if len(set(columns)) < len(columns):
             raise ValueError(f"inputs must be different columns, not {along!r}.")

@@ -54,12 +54,14 @@ class Training:
         space, data = self.space, self.data
         kept = data if isinstance(data, Locations | Abridged) else Abridged.of(data)
         rows = kept if isinstance(kept, Locations) else kept.some
+        whole = {"n_rows": len(data), "n_places": data.n_places, "totals": data.totals}
         return {
             "inputs": self.inputs,
             "space": space,
             "x": rows.x,
             "counts": compact(rows.counts),
-            "whole": None if rows is data else {"n_rows": len(data), "totals": data.totals},
+            "replicate": rows.replicate,
+            "whole": None if rows is data else whole,
             "counted": self.counted,
             "backend": self.backend,
             "outcome": self.outcome,
@@ -113,7 +115,9 @@ def _checked_rows(content: dict[str, Any], inputs: Inputs, space: Space, n_class
         expect(codes == np.floor(codes), name, "must hold whole numbers")
     shape = (len(x), n_classes)
     counts = checked_array(content["counts"], "counts, for these x and classes,", shape, "fiu", low=0)
-    rows = Locations(x, space.embed(x), counts.astype(float))
+    if (replicate := content["replicate"]) is not None:
+        checked_array(replicate, "replicate", (len(x),), "b")
+    rows = Locations(x, space.embed(x), counts.astype(float), replicate=replicate)
     expect(rows.trials > 0, "counts", "has a row with no trials")
     return rows
 
@@ -123,5 +127,6 @@ def _checked_abridged(whole: dict[str, Any], some: Locations) -> Abridged:
     return Abridged(
         some,
         checked_number(whole["n_rows"], "whole.n_rows", low=len(some), whole=True),
+        checked_number(whole["n_places"], "whole.n_places", low=len(some), high=whole["n_rows"], whole=True),
         checked_array(whole["totals"], "whole.totals", some.totals.shape, low=0),
     )

@@ -53,8 +53,8 @@ def subject(model: DecidingEstimator, view: View) -> str:
 
 
 def shown_data(model: DecidingEstimator) -> Locations:
-    """Return the training locations, or a fair sample of them if there are too many to draw."""
-    some = sample(model.training_.data, _MOST_SHOWN).locations
+    """Return each place with its pooled counts, or a fair sample of them if there are too many to draw."""
+    some = sample(model.training_.data, _MOST_SHOWN, pooled=True).locations
     return replace(some, x=model.training_.space.unwrap(some.x))
 
 

@@ -18,7 +18,7 @@ def lead(model: DecidingEstimator) -> str:
     """Return the headline: how much data, and the range of the estimate."""
     data, view = model.training_.data, model.view()
     shares = data.totals / max(data.totals.sum(), 1e-300)
-    words = f"The estimate rests on {data.totals.sum():,.0f} observations at {len(data):,} locations. "
+    words = f"The estimate rests on {data.totals.sum():,.0f} observations at {data.n_places:,} locations. "
     if len(shares) > 2:
         top = int(shares.argmax())
         return (
@@ -46,7 +46,7 @@ def cautions(model: DecidingEstimator, check: Check | None) -> list[str]:
         found.append(
             "The model predicted new locations no better than one overall rate did. Do not act on its pattern."
         )
-    if len(data) < 30 or data.totals.min() < 10:
+    if data.n_places < 30 or data.totals.min() < 10:
         found.append(
             "There are few locations, or few observations of some class, so the estimate rests heavily on assumptions."
         )

@@ -103,7 +103,9 @@ def write_report(
         raise ValueError("The model has no data to report on.")
     figure = plots.overview(model, t=t, level=level, **view)
     check = (
-        check_model(model, n_splits=_FOLDS, level=level) if data.in_memory and len(data) >= _FOLDS else None
+        check_model(model, n_splits=_FOLDS, level=level)
+        if data.in_memory and data.n_places >= _FOLDS
+        else None
     )
     about = (
         f"Probability of “{subject(model, model.view_of())}”" if is_binary else "Probability of each class"
