@@ -152,13 +152,18 @@ def ingest(
         classes = infer_classes(np.array(seen), seen)
     outcome = read_outcome(no_y, None if trials is None else 0, None, classes, 0)
 
-    def checked(block: Any, y: Any, trials: Any, weights: Any) -> Rows:
+    def checked(block: Any, y: Any, trials: Any, weights: Any, *, replicates: bool = replicates) -> Rows:
         x = wrap(inputs.encode(Table.read(block, allow_empty=True)), parts, inputs.names)
         read = read_outcome(y, trials, weights, outcome.classes, len(x), replicates=replicates)
         return with_trials(x, read.counts, read.replicate)
 
-    rows = _over(checked, row_blocks(X), *blocks)
-    glance = combined(_over(lambda each: _Glance.of(len(each[0]), each[0]), rows), _Glance.joined).compute()
+    def glanced(*block: Any) -> _Glance:
+        x = checked(*block, replicates=False)[0]  # which rows are replicates does not matter yet
+        return _Glance.of(len(x), x)
+
+    blocks = [row_blocks(X), *blocks]
+    rows = _over(checked, *blocks)
+    glance = combined(_over(glanced, *blocks), _Glance.joined).compute()
     if not glance.n_rows:
         raise ValueError(NO_TRIALS)
     partitions = dask.persist(*_shuffled(rows, glance, len(outcome.classes), replicates and outcome.counted))
@@ -166,10 +171,11 @@ def ingest(
 
     def measured(block: Rows) -> tuple[int, int, Array, Array]:
         x, counts, replicate = block
+        totals = np.einsum("ij->j", counts)  # several times faster than a sum, with so few columns
         return (
             len(x),
             len(x if replicate is None else place_starts(x)),
-            counts.sum(axis=0),
+            totals,
             extremes(x, fences),
         )
 
