@@ -101,6 +101,7 @@ def test_every_array_under_a_header_that_agrees(sound, damage, tmp_path):
     for keys in arrays_in(content):
         name = [key for key in keys if isinstance(key, str)][-1]
         is_sound = (name, damage) in [("subset", "a row dropped"), ("classes", "text"), ("bounds", "text")]
+        is_sound |= "neighbourhoods" in keys and (name, damage) == ("points", "a row dropped")
         if is_sound or "format_1" in keys:
             continue
         modelfile.write(tmp_path / "model", changed(content, keys, DAMAGE[damage]))
@@ -176,7 +177,7 @@ def test_listed_dataclasses_come_back_by_name(nested):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"Part"', '"Kernel"', "outer.parts[0] is a Kernel"),
+        ('"Part"', '"Path"', "outer.parts[0] is a Path"),
         (', "period": 0.0', "", "outer.parts[0].period is missing"),
         ('"size"', '"colour": 1, "size"', "outer.colour is not a field of Nested"),
         ("2.5", "-2.5", "in outer, size must be a positive number"),

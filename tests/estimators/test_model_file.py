@@ -129,7 +129,13 @@ def test_files_of_every_released_version_open(name, case, tmp_path):
             case["counts"],
         ]
     posterior = model.posterior(queries)
-    np.testing.assert_allclose([posterior.mean, posterior.std], [case["mean"], case["std"]], rtol=1e-5)
+    if not name.startswith("calibrated"):
+        np.testing.assert_allclose([posterior.mean, posterior.std], [case["mean"], case["std"]], rtol=1e-5)
+    else:  # it is fitted again to its rows or, from a cluster, to its own surface
+        assert (np.abs(posterior.mean - case["mean"]) < np.array(case["std"])).all()
+        assert 0.8 < np.median(posterior.std / case["std"]) < (1.2 if "dask" in name else 2)
+    if "dask" in name:
+        np.testing.assert_allclose(posterior.mean, case["mean"], atol=0.006)
     assert repr(assert_round_trip(model, queries, tmp_path / "again")) == repr(model)
 
 

@@ -1,17 +1,15 @@
-"""The calibrated process, and the cross-validated checks."""
+"""The calibrated process, through its public interface."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import real, survey, three_classes, waves
-from scipy.special import betaln, expit, logit, logsumexp
+from awkward_problems import awkward, coverage
+from helpers import real, survey, waves
+from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
 
 from probsurf import BetaKernelProcess, CalibratedKernelProcess, diagnostics
-from probsurf.calibrated.cells import Cells
-from probsurf.calibrated.evidence import derivatives
-from probsurf.calibrated.fitting import Fitter, Guess
-from probsurf.calibrated.forms import Form
-from probsurf.calibrated.marginal import log_evidence
-from probsurf.sums import Placement
+from probsurf.latent import climb
 
 
 def judge(model, d=2, truth=waves):
@@ -45,7 +43,7 @@ def test_the_edge_of_a_slope_is_not_flattened():
     x = np.linspace(0, 1, 50)[:, None]
     model = CalibratedKernelProcess().fit(x, np.rint(200 * expit(3 * x[:, 0] - 1.5)), trials=200)
     np.testing.assert_allclose(model.posterior([[0], [1]]).mean, expit([-1.5, 1.5]), atol=0.005)
-    assert model.forms_["additive"] > 0.5
+    assert model.terms_[0].kind == "slope"
 
 
 @pytest.mark.parametrize(("n", "d"), [(400, 2), (20_000, 2), (4000, 4)], ids=["rows", "pooled", "streamed"])
@@ -79,29 +77,6 @@ def test_intervals_widen_away_from_the_data():
     assert posterior.extrapolated.tolist() == [False, True, True, True]
 
 
-def test_the_evidences_gradient_matches_differences():
-    x, counts = three_classes(25)
-    training = BetaKernelProcess(lengthscale=1).fit(x, counts[:, :2])._training
-    cells = Cells.of(training.data)
-    fitter, form = (
-        Fitter(cells, np.zeros(1), Placement()),
-        Form.all(training.space, None, cells, np.full(2, 0.1), 99)[0],
-    )
-    sites = fitter.sites(Guess(*np.zeros((2, 1, len(cells.points)))))
-    vector = form.prior(cells)[0] + np.random.default_rng(0).normal(-0.2, 0.3, len(form.prior(cells)[0]))
-
-    def fit(vector):  # with every point a centre, the expansion is the exact Gaussian process
-        return fitter.fit(
-            form, vector, form.expansion(vector, [cells.points[:, s.axes] for s in form.slots]), sites
-        )
-
-    differences = [
-        (fit(vector + h).log_evidence - fit(vector - h).log_evidence) / 2e-4
-        for h in 1e-4 * np.eye(len(vector))
-    ]
-    np.testing.assert_allclose(derivatives(fit(vector), cells.cluster).gradient, differences, atol=1e-4)
-
-
 def test_loaloa_counts_are_covered():
     villages = real("loaloa.csv")
     estimators = [CalibratedKernelProcess(), BetaKernelProcess()]
@@ -109,31 +84,6 @@ def test_loaloa_counts_are_covered():
         estimators, villages[["LONGITUDE", "LATITUDE"]], villages.NO_INF, villages.NO_EXAM
     ).values()
     assert published.coverage < 0.92 <= ours.coverage <= 0.98
-
-
-def test_checks_of_any_estimator(estimator):
-    x, y, trials = survey(120)
-    check = diagnostics.cross_validate(estimator(), x, y, trials, n_splits=3, n_bins=4)
-    p = waves(x)
-    assert (
-        -(y * np.log(p) + (trials - y) * np.log1p(-p)).sum() / trials.sum()
-        < check.log_loss
-        < check.baseline_log_loss
-    )
-    assert check.brier == pytest.approx(np.average(p * (1 - p), weights=trials), abs=0.02)
-    assert check.reliability["trials"].sum() == trials.sum()
-    np.testing.assert_allclose(check.reliability["predicted"], check.reliability["observed"], atol=0.1)
-    assert check.coverage > 0.85
-
-
-def test_checks_keep_locations_together_and_blocks_are_harder():
-    x, y, trials = survey(100)
-    model = BetaKernelProcess(lengthscale=0.1)
-    labels = np.concatenate([np.arange(m) < k for k, m in zip(y, trials, strict=True)])
-    totals = diagnostics.cross_validate(model, x, y, trials)
-    assert diagnostics.cross_validate(model, np.repeat(x, trials, axis=0), labels).log_loss == totals.log_loss
-    assert diagnostics.cross_validate(model, x, y, trials, blocks=3).log_loss > totals.log_loss
-    assert "Brier score" in repr(diagnostics.compare([model, model], x, y, trials))
 
 
 @pytest.mark.parametrize("trials", [1000, 10**6])
@@ -166,27 +116,6 @@ def test_a_third_of_the_loaloa_villages_still_give_a_map():
     assert np.corrcoef(model.posterior(X).mean, villages.NO_INF / villages.NO_EXAM)[0, 1] > 0.6
 
 
-def test_the_evidence_of_the_counts_matches_integration():
-    x, y, trials = overdispersed(30, 0, 0.1, d=1)
-    training = BetaKernelProcess(lengthscale=1).fit(x, y, trials)._training
-    cells, (failures, y) = Cells.of(training.data), training.data.counts.T
-    fitter = Fitter(cells, np.zeros(1), Placement())
-    line = Form.all(training.space, None, cells, np.ones(1), 9)[-1]
-    guess, weights = Guess(*np.zeros((2, 1, 30))), np.stack(np.mgrid[-4:4:0.02, -4:4:0.02], axis=-1)
-    errors = []
-    for rho, slope in (0.05, 1), (0.3, 1), (0.3, 4):
-        vector = np.array([logit(rho), np.log(slope)])
-        fit = fitter.settle(fitter.fit(line, vector, line.expansion(vector, []), fitter.sites(guess)), guess)
-        p, strength = expit(weights @ fit.features), 1 / rho - 1
-        logs = betaln(y + strength * p, failures + strength * (1 - p)) - betaln(
-            strength * p, strength * (1 - p)
-        )
-        errors.append(
-            log_evidence(fit, fitter) - logsumexp(logs.sum(axis=-1) - (weights**2).sum(axis=-1) / 2)
-        )
-    assert np.ptp(errors) < 1.5
-
-
 @pytest.mark.parametrize("with_a_number", [False, True])
 def test_one_row_for_each_category_is_signal(with_a_number):
     rng = np.random.default_rng(0)
@@ -203,7 +132,7 @@ def test_partial_fit_retunes_once_the_data_outgrow_the_box():
     grown = CalibratedKernelProcess().fit(dose[:4], y[:4], 50).partial_fit(dose[4:], y[4:], 50)
     fresh = CalibratedKernelProcess().fit(dose, y, 50)
     np.testing.assert_array_equal(grown.predict_proba(dose), fresh.predict_proba(dose))
-    assert grown.partial_fit([[8.1]], [3], 50).forms_ == fresh.forms_
+    assert grown.partial_fit([[8.1]], [9], 10).dispersion_ == fresh.dispersion_
 
 
 @pytest.mark.parametrize("most", [10**5, 10**10])
@@ -214,3 +143,50 @@ def test_sharp_edges_under_many_trials_are_not_taken_for_noise(most):
         p, trials = expit(60 * np.sin(x @ rng.normal(0, 5, 2) + 1)), rng.integers(1, most, 300)
         model = CalibratedKernelProcess().fit(x, rng.binomial(trials, p), trials)
         assert np.abs(model.posterior(x).mean - p).mean() < 0.005
+
+
+def test_partial_fit_tunes_a_number_of_times_that_grows_as_the_log_of_the_rows():
+    x, y, trials = survey(400, d=1)
+    x[:2, 0] = 0, 1
+    model, dispersions = CalibratedKernelProcess().fit(x[:50], y[:50], trials[:50]), set()
+    for rows in np.split(np.arange(50, 400), 70):
+        dispersions.add(model.partial_fit(x[rows], y[rows], trials[rows]).dispersion_)
+    assert 6 <= len(dispersions) <= 12
+    fresh = CalibratedKernelProcess().fit(x, y, trials).posterior(x)
+    assert np.abs((model.posterior(x).mean - fresh.mean) / fresh.std).max() < 0.5
+
+
+def test_a_fit_that_stops_early_says_so(monkeypatch):
+    assert CalibratedKernelProcess().fit(*survey()).converged_
+    monkeypatch.setattr(climb, "MOST_ROUNDS", 1)
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
+        model = CalibratedKernelProcess().fit(*survey())
+    assert not model.converged_
+    assert any(caution.pressing for caution in model.cautions())
+
+
+def test_awkward_inputs_are_covered():
+    covered = np.array([coverage(CalibratedKernelProcess(), awkward(seed))[0] for seed in range(5000, 5080)])
+    assert np.count_nonzero(covered < 0.7) <= 5  # a rate of 2% gives more one time in 200
+    assert covered.mean() > 0.92
+
+
+def test_the_summary_gives_each_term_its_size_and_its_range_with_a_unit():
+    rng, n = np.random.default_rng(0), 1500
+    table = pd.DataFrame(
+        {"lon": rng.uniform(30, 34, n), "lat": rng.uniform(-2, 2, n), "noise": rng.random(n)}
+    )
+    table["sex"] = rng.choice(["f", "m"], n)
+    p = expit(np.sin(3 * table.lon) * np.cos(3 * table.lat) + 0.8 * (table.sex == "m"))
+    model = CalibratedKernelProcess(space={("lon", "lat"): "sphere"}).fit(
+        table, rng.binomial(20, p), trials=20
+    )
+    place, sex, *others = model.terms_
+    assert (place.inputs, sex.inputs, sex.kind) == (("lon", "lat"), ("sex",), "levels")
+    assert (place.size, sex.size) == pytest.approx((0.5, 0.4), abs=0.06)
+    assert 50 < place.ranges["lon and lat"] < 150  # a quarter of a wave is 58 km
+    assert max(term.size for term in others if term.inputs == ("noise",)) < 0.03
+    text = str(model.summary())
+    assert " km" in str(place)
+    assert str(place) in text
+    assert "noise: a trend: next to none" in text

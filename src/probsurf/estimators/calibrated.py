@@ -1,40 +1,48 @@
 """The calibrated kernel process."""
 
-from dataclasses import astuple, replace
+import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
-from probsurf.calibrated.calibration import calibrate, update
-from probsurf.calibrated.forms import Form
-from probsurf.calibrated.inference import Weights
-from probsurf.calibrated.member import Member
-from probsurf.calibrated.mixture import Calibrated
+from probsurf.data.boxes import bulk_box
 from probsurf.data.checks import Array, generator, one_of
+from probsurf.data.fields import checked_number
 from probsurf.data.samples import Abridged
+from probsurf.estimators.carrying import carry_over
 from probsurf.estimators.describing import Caution, Shares
 from probsurf.estimators.kernel import KernelEstimator
+from probsurf.estimators.summary import Lines
+from probsurf.estimators.terms import fitted_term
+from probsurf.latent import stored
+from probsurf.latent.calibration import calibrate, update
+from probsurf.latent.description import lengthscales
+from probsurf.latent.fitted import Calibrated, Scores
 from probsurf.posterior import BetaPosterior, View
 from probsurf.posterior.joint import ScoreField
-from probsurf.process.priors import empirical
-from probsurf.process.variation import correlation_within_places
 from probsurf.sums.kernels import NAMES, Kernel, make_kernel
 
 MAX_INPUTS = 250  # each adds hyperparameters and features, so the time grows as the cube
+# `partial_fit` retunes once the data have grown by this factor, so all its tuning costs about five final fits.
+_GROWTH = 1.25
+_FEW_LEVELS = 30  # so few say little of the next one, which therefore calls for retuning
 _OUTGROWN = 0.1  # of an input's range
+_NOTABLE_DISPERSION = 0.01  # it doubles the variance of a count of 100 trials
 
 
 class CalibratedKernelProcess(KernelEstimator):
-    """A kernel process whose 95% intervals aim to cover 95% of the truth, with nothing to tune.
+    """A model whose 95% intervals aim to cover 95% of the truth, with nothing to tune.
 
-    Each class's log odds is a trend plus kernel sums whose weights are fitted, so that it follows edges, peaks
-    and slopes. The interval counts overdispersion, the uncertainty of the length scales, and the choice among
-    three forms of surface.
+    Each class's log odds is a sum of Gaussian terms: a trend, a smooth or rough field for each place, a curve or an
+    effect for each other input, and the interactions that the evidence supports. The interval counts
+    overdispersion, detail too fine to be estimated, and the uncertainty of the terms' sizes and ranges.
 
     Parameters
     ----------
     kernel : {"auto", "gaussian", "matern52", "matern32", "wendland"}
-        "auto" weighs a Matérn 5/2 surface against a Gaussian one.
+        Of the smooth terms. "auto" is the Gaussian or, if the evidence allows where a term is uneven, Matérn 5/2.
     random_state : int, Generator or None
         The fit itself is deterministic. This seeds `average`, `crossing` and `boundary` unless they are given
         their own.
@@ -46,10 +54,12 @@ class CalibratedKernelProcess(KernelEstimator):
     dispersion_ : float
         The correlation between two trials at one place, beyond what the surface explains. It is 0 where no
         location has more than one trial.
+    terms_ : list of FittedTerm
+        What the model found, the largest first.
     lengthscale_ : ndarray of shape (d,)
-        The distance over which data inform a prediction, as a Gaussian kernel's length scale.
-    forms_ : dict
-        The posterior share of each form that is in the mixture.
+        The range of each input's largest term, as a Gaussian kernel's length scale, but at most the input's extent.
+    converged_ : bool
+        Whether the fit settled. If it did not, `fit` also warns.
 
     Examples
     --------
@@ -86,11 +96,6 @@ class CalibratedKernelProcess(KernelEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _far_prior(self) -> Array:
-        training = self._training
-        correlation = correlation_within_places(training.data, training.space, training.category_sizes)
-        return empirical(training.data.totals, training.data.n_places, correlation).counts
-
     def _fit(self) -> None:
         generator(self.random_state)
         if self.n_features_in_ > MAX_INPUTS:
@@ -106,98 +111,107 @@ class CalibratedKernelProcess(KernelEstimator):
                 "With no trials there is nothing to tune on. BetaKernelProcess can start from a prior."
             )
         assert kernel is None or isinstance(kernel, Kernel)
-        self._keep(calibrate(data, space, kernel, self._far_prior(), self._placement()), self._has_clusters())
-        if not data.in_memory:  # predictions need the centres alone, so the cluster can go
+        sizes = self._training.category_sizes
+        self._keep(calibrate(data, space.parts, sizes, kernel, self._placement()), self._amounts())
+        self._warn_unless_converged()
+        if not data.in_memory:  # predictions need the weights alone, so the cluster can go
             self._set_training(replace(self._training, data=Abridged.of(data)))
 
+    def _amounts(self) -> dict[str, float]:
+        """Return the measures of the data whose growth calls for retuning."""
+        data, sizes = self._training.data, self._training.category_sizes
+        amounts = {"rows": len(data), "trials": float(data.totals.sum()), "rarest": float(data.totals.min())}
+        return amounts | {f"levels {k}": size for k, size in enumerate(sizes)}
+
     def _update(self, before: Self) -> None:
-        if self._has_outgrown(before):
+        box, amounts = before._model.chart.space.box, self._amounts()
+        numeric = [j for j in range(len(box)) if j not in self._training.inputs.categories]
+        is_beyond = np.abs(bulk_box(self._training.rows.x) - box).max(axis=1) > _OUTGROWN * np.diff(box)[:, 0]
+        has_grown = is_beyond[numeric].any() or any(
+            amounts[name] > then * (1 if name.startswith("levels") and then < _FEW_LEVELS else _GROWTH)
+            for name, then in before._tuned_at.items()
+        )
+        sizes = self._training.category_sizes
+        if has_grown or not (model := update(before._model, self._training.data, sizes, self._placement())):
             self._fit()
             return
-        space, data = before._training.space, self._training.rows  # the hyperparameters belong to the old box
-        self._set_training(
-            replace(self._training, space=space, data=replace(data, points=space.embed(data.x)))
-        )
-        self._keep(update(before._model, self._training.data, space, self._far_prior()), self._has_clusters())
+        self._keep(model, before._tuned_at)
+        self._warn_unless_converged()
 
-    def _has_outgrown(self, before: Self) -> bool:
-        """Say whether the data have gone well beyond the box, or gained a category."""
-        box = before.bounds_
-        beyond = np.abs(self.bounds_ - box).max(axis=1) > _OUTGROWN * np.diff(box)[:, 0]
-        return bool(beyond.any()) or self._training.category_sizes != before._training.category_sizes
+    def _warn_unless_converged(self) -> None:
+        if not self.converged_:
+            warnings.warn(
+                "The calibrated model's fit did not converge, so its estimates and intervals may be off. "
+                "Check it with probsurf.diagnostics.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
 
-    def _has_clusters(self) -> bool:
-        return any(self._training.data.map(lambda part: bool((part.trials > 1).any())))
-
-    def _keep(self, model: Calibrated, has_clusters: bool) -> None:
-        self._model = model
-        self.dispersion_ = model.dispersion if has_clusters else 0.0
-        self.lengthscale_ = self._training.space.lengthscale(model.metric.scales)
-        self.forms_ = {member.form.name: member.share for member in model.members}
+    def _keep(self, model: Calibrated, tuned_at: dict[str, float]) -> None:
+        self._model, self._tuned_at, chart = model, tuned_at, model.chart
+        self.dispersion_, self.converged_ = model.surface.model.likelihood.dispersion, model.converged
+        self.lengthscale_ = chart.space.lengthscale(lengthscales(chart, model.findings) / chart.space.units)
+        terms = [fitted_term(finding, chart, self._training.inputs) for finding in model.findings]
+        self.terms_ = sorted(terms, key=lambda term: -term.size)
 
     @property
     def algorithm_(self) -> str:
         """The algorithm of the sums that find extrapolated points. The sums over centres are always exact."""
         self.check_fitted()
-        return self._model.support.choice(self._model.metric)
+        largest = max(self._model.neighbourhoods, key=lambda each: len(each.points), default=None)
+        return largest.sums(self._placement()).choice(largest.metric) if largest else "exact"
 
     def _posterior(self, x: Array, view: View) -> BetaPosterior:
-        alpha, beta, extrapolated = self._model.shapes(self._training.space.embed(x))
+        alpha, beta, extrapolated = self._model.shapes(x, self._placement())
         return BetaPosterior(view, extrapolated, alpha, beta, self.dispersion_)
 
+    def _score_points(self, x: Array) -> Array:
+        return self._model.chart.points(x)
+
     def _score_field(self) -> ScoreField:
-        return self._model
+        return Scores(self._model.surface, self._placement())
 
     def tuning(self) -> Shares:
-        """Return the share of each form."""
+        """Return each term's share of the fitted log odds' variance."""
         self.check_fitted()
-        return Shares("form", self.forms_)
+        total, shares = sum(term.size**2 for term in self.terms_) or 1, dict[str, float]()
+        for term in self.terms_[:12]:
+            name = f"{', '.join(term.inputs)}\n{term.kind}"
+            shares[name] = shares.get(name, 0) + term.size**2 / total
+        return Shares("term", shares, "share of the log odds' variance")
 
     def cautions(self) -> list[Caution]:
-        """Return a caution if the counts are overdispersed."""
+        """Return a caution if the fit did not converge, and if the counts are overdispersed."""
         self.check_fitted()
-        text = (
+        unsettled = Caution(
+            "The fit stopped before it had settled, so the figures may be off.", pressing=True
+        )
+        dispersed = Caution(
             "Locations that are close together differ by more than chance. "
             "One location may lie well outside the interval for its area."
         )
-        return [Caution(text)] if self.dispersion_ > 0.01 else []
+        return [unsettled] * (not self.converged_) + [dispersed] * (self.dispersion_ > _NOTABLE_DISPERSION)
 
     def _facts(self) -> dict[str, Any]:
         return {
-            "forms": self.forms_,
-            "length_scales": dict(zip(self._training.inputs.names, self.lengthscale_.tolist(), strict=True)),
+            "terms": Lines(
+                [*map(str, self.terms_), "(a size is the term's standard deviation, in log odds)"]
+            ),
             "dispersion": self.dispersion_,
+            "converged": self.converged_,
         }
 
     def _state(self) -> dict[str, Any]:
-        def plain(m: Member) -> dict[str, Any]:
-            form = (
-                m.form.name,
-                astuple(m.form.kernel),
-                m.form.most_centres,
-                m.form.relief_scales,
-                m.form.relief_centres,
-            )
-            fields = {
-                name: getattr(m, name)
-                for name in ("share", "dispersion", "vector", "spread", "centres", "moves")
-            }
-            return {"form": form, "weights": (m.weights.mean, m.weights.root), "fields": fields}
-
-        model = self._model
-        shared = {"offset": model.offset, "points": model.points, "prior": model.prior}
-        state = {
-            "members": list(map(plain, model.members)),
-            "shared": shared,
-            "has_clusters": self.dispersion_ > 0,
-        }
-        return {"format_1": state}
+        return {"model": self._model, "tuned_at": self._tuned_at}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        space, members, state = self._training.space, [], state["format_1"]
-        for member in state["members"]:
-            name, kernel, *rest = member["form"]
-            form = Form(name, Kernel(*kernel), space, *rest)
-            members.append(Member(form, weights=Weights(*member["weights"]), **member["fields"]))
-        model = Calibrated(members, unit=space.metric, placement=self._placement(), **state["shared"])
-        self._keep(model, state["has_clusters"])
+        data, space = self._training.data, self._training.space
+        if "format_1" not in state:
+            n_latent = len(self.classes_) if len(self.classes_) > 2 else 1
+            tuned_at = {name: checked_number(state["tuned_at"][name], name) for name in self._amounts()}
+            self._keep(stored.check(state["model"], space.parts, n_latent), tuned_at)
+        elif isinstance(data, Abridged):
+            sizes = self._training.category_sizes
+            self._keep(carry_over(state["format_1"], data, space, sizes, self._placement()), self._amounts())
+        else:
+            self._fit()

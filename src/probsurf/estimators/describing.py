@@ -9,10 +9,11 @@ from probsurf.data.checks import Array
 
 @dataclass(frozen=True)
 class Shares:
-    """A choice among a few alternatives, such as a degree: its `name`, and each one's posterior probability."""
+    """A few alternatives or parts, such as degrees: their `name`, and each one's share of some `measure`."""
 
     name: str
     probabilities: Mapping[Any, float]
+    measure: str = "posterior probability"
 
 
 @dataclass(frozen=True)

@@ -43,10 +43,14 @@ class KernelEstimator(DecidingEstimator):
     def _score_field(self) -> ScoreField:
         """Return the normal scores that tie the points of a joint draw together."""
 
+    def _score_points(self, x: Array) -> Array:
+        """Return encoded inputs in the coordinates of the scores."""
+        return self._training.space.embed(x)
+
     def _surfaces(self, x: Array, n_draws: int, rng: np.random.Generator, view: View) -> Iterator[DrawBlock]:
         order, starts = group_equal_rows(x, extremes(x))  # so that the same point twice gets the same value
         distinct = x[order[starts]]
-        points = self._training.space.embed(distinct)
+        points = self._score_points(distinct)
         posterior = self._posterior(distinct, view)
         return joint_draws(posterior, points, self._score_field(), n_draws, rng, order, starts)
 
@@ -85,9 +89,10 @@ class KernelEstimator(DecidingEstimator):
     def partial_fit(
         self, X: Any, y: Any, trials: Any = None, sample_weight: Any = None, classes: Any = None
     ) -> Self:
-        """Add data without retuning. The first call is `fit`, except that it may have no trials at all.
+        """Add data. The first call is `fit`, except that it may have no trials at all.
 
-        The calibrated model does retune if the data gain a category, or pass `bounds_` by a tenth of its range.
+        The published models keep their length scales. The calibrated model retunes by itself whenever the data have
+        grown by a quarter, or no longer suit what it has learned.
 
         Examples
         --------

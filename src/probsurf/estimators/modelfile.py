@@ -17,6 +17,7 @@ from probsurf.data.fields import FieldError, expect
 from probsurf.data.inputs import Inputs
 from probsurf.data.space import Part, Periodic, Space
 from probsurf.estimators.migration import migrate
+from probsurf.latent import stored
 from probsurf.partition.sampling import Run
 from probsurf.runtime.atomic import replacing
 from probsurf.sums.lattice import Lattice
@@ -24,7 +25,9 @@ from probsurf.sums.lattice import Lattice
 FORMAT, VERSION = "probsurf model", 2
 
 # The only dataclasses that a file may hold. Their names, and their fields' names, are part of the format.
-DATACLASSES: dict[str, type] = {kind.__name__: kind for kind in (Inputs, Lattice, Part, Run, Space)}
+DATACLASSES: dict[str, type] = {
+    kind.__name__: kind for kind in (Inputs, Lattice, Part, Run, Space, *stored.CLASSES)
+}
 
 
 class ModelFileError(ValueError):

@@ -5,6 +5,10 @@ from typing import Any
 import numpy as np
 
 
+class Lines(list[str]):
+    """A fact that takes a line for each item."""
+
+
 class Summary(str):
     """The text of a summary. `facts` holds the same as plain data, ready for JSON."""
 
@@ -15,6 +19,7 @@ class Summary(str):
         """Lay out facts, of which ``model`` is the title."""
         rows = {key.replace("_", " "): describe(value) for key, value in facts.items() if key != "model"}
         width = max(map(len, rows))
+        rows = {key: text.replace("\n", "\n" + " " * (width + 4)) for key, text in rows.items()}
         summary = cls(
             "\n".join([facts["model"], *(f"  {key:<{width}}  {text}" for key, text in rows.items())])
         )
@@ -30,6 +35,8 @@ def describe(value: Any) -> str:
     match value:
         case dict():
             return ", ".join(f"{key}: {describe(item)}" for key, item in value.items())
+        case Lines():
+            return "\n".join(value)
         case list():
             return ", ".join(map(describe, value))
         case bool():

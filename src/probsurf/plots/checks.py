@@ -44,13 +44,13 @@ def tuning_curve(model: Estimator, *, ax: Axes | None = None) -> Artists:
     """Draw what tuning weighed.
 
     That is the leave-one-out loss around the length scale for the published processes, the probability of each
-    degree for the partition of unity, and the share of each form for the calibrated process.
+    degree for the partition of unity, and the share of each term for the calibrated process.
     """
     tuning = model.tuning()
     ax, (colour,) = axes_or_new(ax), colours(1)
     if isinstance(tuning, Shares):
         shares = tuning.probabilities
-        ax.set(xlabel=text(tuning.name), ylabel="posterior probability")
+        ax.set(xlabel=text(tuning.name), ylabel=tuning.measure)
         return {"bars": ax.bar(list(map(text, shares)), list(shares.values()), color=colour)}
     (line,) = ax.semilogx(tuning.values, tuning.losses, color=colour)
     (chosen,) = ax.plot(*tuning.chosen, "o", color=colour)

@@ -15,7 +15,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 # calls. These files are called from others, so their digest joins every cache entry's name.
 _SHARED_FILES = (
     "runtime/jit.py",
+    "runtime/blas.py",
     "runtime/lanes.py",
+    "latent/likelihood.py",
+    "latent/solver/cholesky.py",
     "sums/kernels.py",
     "posterior/special.py",
     "partition/collapsed.py",

@@ -75,12 +75,19 @@ def _exponent_from_low_bits(builder: Any, value: Any) -> Any:
     return builder.bitcast(builder.shl(builder.bitcast(value, integers), integers(52)), value.type)
 
 
+def _exponent_to_low_bits(builder: Any, value: Any) -> Any:
+    """Return 2⁵² plus the biased exponent of a positive number."""
+    integers = ir.VectorType(ir.IntType(64), value.type.count)
+    exponent = builder.lshr(builder.bitcast(value, integers), integers(52))
+    return builder.bitcast(builder.or_(exponent, integers((1023 + 52) << 52)), value.type)
+
+
 def _placeholder() -> Callable[..., Any]:
     """Return a new name for an operation that exists in compiled code alone."""
     return lambda *_: NotImplemented
 
 
-sqrt, maximum, minimum, equal, _power_of_two = (_placeholder() for _ in range(5))
+sqrt, maximum, minimum, equal, _power_of_two, _exponent = (_placeholder() for _ in range(6))
 
 _FUSE = ("contract",)
 _lanewise(operator.add, 2, lambda b, x, y: b.fadd(x, y, flags=_FUSE))
@@ -94,6 +101,7 @@ _lanewise(maximum, 2, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
 _lanewise(minimum, 2, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
 _lanewise(equal, 2, lambda b, x, y: b.select(b.fcmp_ordered("==", x, y), x.type(1.0), x.type(0.0)))
 _lanewise(_power_of_two, 1, _exponent_from_low_bits)
+_lanewise(_exponent, 1, _exponent_to_low_bits)
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lanes: Lanes) -> Any:
@@ -171,3 +179,26 @@ def exp(x: Any) -> Any:
     even = _C[0] + s * (_C[2] + s * (_C[4] + s * (_C[6] + s * _C[8])))
     odd = _C[1] + s * (_C[3] + s * (_C[5] + s * (_C[7] + s * _C[9])))
     return (1.0 + r * even + s * odd) * _power_of_two(rounded)
+
+
+_LOG_2, _ROOT_2 = float(np.log(2)), float(np.sqrt(2))
+
+
+@inlined
+def log(x: Any) -> Any:
+    """Return log(x) for x from 1e-300 to 1e300, to rounding."""
+    exponent = _exponent(x * _ROOT_2) - (2.0**52 + 1023)
+    mantissa = x * _power_of_two(_ROUNDER - exponent)  # from √½ to √2
+    r = (mantissa - 1.0) / (mantissa + 1.0)  # the logarithm is 2 artanh(r)
+    s = r * r
+    t = s * s
+    even = 1.0 + t * (1 / 5 + t * (1 / 9 + t * (1 / 13 + t * (1 / 17))))
+    odd = 1 / 3 + t * (1 / 7 + t * (1 / 11 + t * (1 / 15 + t * (1 / 19))))
+    return exponent * _LOG_2 + 2.0 * r * (even + s * odd)
+
+
+@inlined
+def log1p(x: Any) -> Any:
+    """Return log(1 + x), putting back what the sum rounds away."""
+    rounded = 1.0 + x
+    return log(rounded) + (x - (rounded - 1.0)) / rounded

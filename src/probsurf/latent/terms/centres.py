@@ -1,4 +1,4 @@
-"""Choosing the centres of a kernel expansion: as few as the data can tell from more."""
+"""Choosing the centres of a smooth term: as few as the data can tell from more."""
 
 import numpy as np
 from scipy.linalg import lapack
@@ -11,13 +11,13 @@ from probsurf.runtime.lanes import WIDTH, load, store
 from probsurf.sums.dense import weights
 from probsurf.sums.kernels import Kernel
 
-_UNRESOLVED = 0.06  # the most that the variance left out at a centre may be, over the data's variance there
+_UNRESOLVED = 0.06  # the most variance that may be left out at a centre, over the data's variance there
 _LEAST_INFORMATION = 4.0  # so that a term keeps a few centres however faint it is
 _MOST_INFORMATION = 1e9 * _UNRESOLVED  # more would ask for centres whose difference is lost in rounding
 
 
 @compiled
-def _spread_out(axes: Array, caps: Array, priority: Array, best: int, chosen: Array, nearest: Array) -> int:
+def _spread_out(axes: Array, priority: Array, best: int, chosen: Array, nearest: Array) -> int:
     # Each lane keeps its own widest gap and where that was, so the pass over the points has no branch.
     n = len(priority)
     gaps, tops = np.full(n, np.inf), np.empty(2 * WIDTH)
@@ -28,7 +28,7 @@ def _spread_out(axes: Array, caps: Array, priority: Array, best: int, chosen: Ar
             h2 = zero
             for j in range(len(axes)):
                 step = load(axes, j * n + at) - axes[j, best]
-                h2 = h2 + lanes.minimum(step * step, caps[j])
+                h2 = h2 + step * step
             gap, closest = lanes.minimum(h2, load(gaps, at)), load(nearest, at)
             store(gaps, at, gap)
             store(nearest, at, closest + lanes.equal(gap, h2) * (m - closest))
@@ -46,33 +46,39 @@ def _spread_out(axes: Array, caps: Array, priority: Array, best: int, chosen: Ar
     return len(chosen)
 
 
-def farthest_first(points: Array, caps: Array, priority: Array, most: int) -> tuple[Array, Array]:
+def farthest_first(points: Array, priority: Array, most: int) -> tuple[Array, Array]:
     """Return up to `most` rows, each the farthest from those before, and which of them is nearest to each point.
 
-    A squared step along an axis counts for at most its cap, and a point's gap is multiplied by its `priority`.
+    A point's gap is multiplied by its `priority`.
     """
     n, chosen = len(points), np.empty(min(most, len(points)), np.intp)
-    padded = np.zeros((2 + len(caps), n + -n % WIDTH))
+    padded = np.zeros((2 + points.shape[1], n + -n % WIDTH))
     padded[0, :n], padded[2:, :n] = priority, points.T
-    found = _spread_out(padded[2:], caps, padded[0], int(priority.argmax()), chosen, padded[1])
+    found = _spread_out(padded[2:], padded[0], int(priority.argmax()), chosen, padded[1])
     return chosen[:found], padded[1, :n].astype(np.intp)
 
 
 def choose_centres(
-    points: Array, luck: Array, information: Array, metric: Metric, kernel: Kernel, most: int
+    points: Array,
+    tie_breaker: Array,
+    information: Array,
+    variance: Array,
+    metric: Metric,
+    kernel: Kernel,
+    most: int,
 ) -> Array:
-    """Return up to `most` of the points. `information` is each one's precision times the prior's variance.
+    """Return up to `most` of the points. `information` is each one's precision, and `variance` the prior's there.
 
     Candidates are spread out, more densely where there is more information. A pivoted Cholesky factorisation
-    then keeps those that the others do not already explain. `luck` is near 1, and breaks the ties of a grid.
+    then keeps those that the others do not already explain. `tie_breaker` is near 1, and breaks the ties of a grid.
     """
-    caps = np.where(np.arange(points.shape[1]) < metric.n_numeric, np.inf, metric.inverse**2)
-    priority = (information + information.mean() + 1e-9) ** 0.4 * luck
-    stretch = metric.inverse * (1 + 1e-4 * np.sqrt(np.arange(len(caps))))
-    chosen, nearest = farthest_first(points * stretch, caps, priority, most)
+    information = information * variance
+    priority = (information + information.mean() + 1e-9) ** 0.4 * tie_breaker
+    stretch = metric.inverse * (1 + 1e-4 * np.sqrt(np.arange(points.shape[1])))
+    chosen, nearest = farthest_first(points * stretch, priority, most)
     candidates = points[chosen]
     nearby = np.minimum(np.bincount(nearest, information, len(chosen)), _MOST_INFORMATION)
-    root = np.sqrt((nearby + _LEAST_INFORMATION) * luck[chosen])
+    root = np.sqrt((nearby + np.maximum(variance[chosen], _LEAST_INFORMATION)) * tie_breaker[chosen])
     matrix = weights(candidates, candidates, metric, kernel)[0]
     matrix *= root
     matrix *= root[:, None]

@@ -1,0 +1,87 @@
+"""The calibrated model's terms, in the names and units of its inputs."""
+
+from dataclasses import dataclass
+
+from probsurf.data.inputs import Inputs
+from probsurf.estimators.summary import describe
+from probsurf.latent.chart import Chart
+from probsurf.latent.description import MATTERS, Finding
+
+_SECONDS = {"years": 365.25 * 86_400, "days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
+
+
+@dataclass(frozen=True)
+class FittedTerm:
+    """One term of a calibrated model's log odds. As text, it is its line of the summary.
+
+    Attributes
+    ----------
+    inputs : tuple of str
+        The columns that it depends on.
+    kind : {"slope", "smooth", "rough", "levels"}
+        A smooth or rough term with a category among its inputs has a curve or a map for each level.
+    size : float
+        The standard deviation of its fitted log odds over the rows.
+    ranges : dict
+        For each numeric input, or pair that is a place, the distance at which the term's correlation has fallen to
+        1/e. It is in the input's unit: kilometres on a sphere, and seconds for times.
+    """
+
+    inputs: tuple[str, ...]
+    kind: str
+    size: float
+    ranges: dict[str, float]
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _number(value: float) -> str:
+    return describe(float(f"{value:.2g}"))
+
+
+def _distance(length: float, name: str, g: int, chart: Chart, inputs: Inputs) -> str:
+    """Return a length along a part, with its unit."""
+    part = chart.space.parts[g]
+    if part.kind == "sphere":
+        return f"{_number(length)} km"
+    if part.columns[0] in inputs.times:
+        unit = next((unit for unit, seconds in _SECONDS.items() if length >= 2 * seconds), "seconds")
+        return f"{_number(length / _SECONDS[unit])} {unit}"
+    return f"{_number(length)} units of {name}" + " near its median" * (g in chart.warps)
+
+
+def fitted_term(finding: Finding, chart: Chart, inputs: Inputs) -> FittedTerm:
+    """Return a finding in the user's own terms."""
+    parts = [chart.space.parts[g] for g in finding.parts]
+    names = [" and ".join(inputs.names[j] for j in part.columns) for part in parts]
+    lengths = [
+        (each * chart.unit(g), name, g)
+        for each, name, g in zip(finding.ranges, names, finding.parts, strict=False)
+    ]
+    if finding.kind == "slope":
+        what = "one sine wave" if parts[0].kind == "periodic" else "a trend"
+    elif finding.kind == "levels":
+        what = f"an effect for each {'level' if len(parts) == 1 else 'combination of levels'}"
+    else:
+        shape = "curve" if sum(len(part.columns) for part in parts[: len(lengths)]) == 1 else "surface"
+        what = f"a {finding.kind} {shape}" + "".join(f" for each {name}" for name in names[len(lengths) :])
+    words = [
+        what + " on a warped scale" * any(g in chart.warps for g in finding.parts),
+        f"size {finding.size:.2f}",
+    ]
+    if finding.size < MATTERS / 2:
+        words = [f"{what}: next to none", words[1]]
+    elif finding.change is not None:
+        words.append(
+            f"{'rising' if finding.change > 0 else 'falling'} by {abs(finding.change):.2f} from lowest to highest"
+        )
+    elif lengths:
+        words.append("range " + " by ".join(_distance(*each, chart, inputs) for each in lengths))
+        words += ["stronger in some places than others"] * finding.is_uneven
+    columns = tuple(inputs.names[j] for part in parts for j in part.columns)
+    text = f"{', '.join(columns)}: {', '.join(words)}"
+    return FittedTerm(
+        columns, finding.kind, finding.size, {name: length for length, name, _ in lengths}, text
+    )

@@ -1,0 +1,93 @@
+"""From data to a fitted model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from probsurf.data.checks import Array
+from probsurf.data.locations import Data
+from probsurf.data.samples import sample
+from probsurf.data.space import Part
+from probsurf.latent.averaging import averaged, with_cautious_amplitudes
+from probsurf.latent.chart import Chart
+from probsurf.latent.climb import Peak, Start, climb
+from probsurf.latent.completion import complete
+from probsurf.latent.description import describe
+from probsurf.latent.fitted import Calibrated
+from probsurf.latent.neighbourhoods import neighbourhoods
+from probsurf.latent.search import Search
+from probsurf.latent.summaries import Summaries
+from probsurf.sums import Placement
+from probsurf.sums.kernels import Kernel
+
+_WARP_LOG_ODDS = 1.0  # a warp is proposed only for very uneven inputs, where the plain chart hides detail
+_CLEAR_RISE = 2.0  # standard errors; a quarter more data of the same kind moves an estimate by half of one
+_CHARTED = 12_000  # rows, from which the chart and the boxes' sides are judged
+
+
+def _some_inputs(data: Data) -> Array:
+    return sample(data, _CHARTED).locations.x
+
+
+def calibrate(
+    data: Data,
+    parts: tuple[Part, ...],
+    category_sizes: Sequence[int],
+    kernel: Kernel | None,
+    placement: Placement,
+) -> Calibrated:
+    """Choose the chart and the terms, learn the hyperparameters, and fit the data."""
+    x = _some_inputs(data)
+    searches = [
+        Search(Summaries(data, chart, chart.points(x), tuple(category_sizes)), kernel, placement)
+        for chart in Chart.candidates(parts, x)
+    ]
+    if len(searches) == 1:
+        search = searches[0]
+        peak = search.first_peak(search.summaries.first)
+    else:  # boxes differ from chart to chart, so the charts are compared on one sample
+        peaks = [each.first_peak(each.summaries.first_sample, in_full=True) for each in searches]
+        is_warped = int(peaks[1].height + _WARP_LOG_ODDS > peaks[0].height)
+        search, peak = searches[is_warped], peaks[is_warped]
+        if search.summaries.first.side and peak.fit.rows.share < 1:
+            peak = search.moved(peak, search.summaries.first)
+    peak = with_cautious_amplitudes(search.best_peak(peak), placement)
+    return _finished(peak, search.summaries, placement)
+
+
+def _untuned(
+    old: Calibrated, data: Data, category_sizes: Sequence[int], placement: Placement
+) -> tuple[Peak, Summaries]:
+    summaries = Summaries(data, old.chart, old.chart.points(_some_inputs(data)), tuple(category_sizes))
+    rows = summaries.first
+    while len(rows) < old.n_summary_rows / 2 and summaries.can_grow(rows):
+        rows = summaries.after(rows)
+    guess, model = old.surface.log_odds(rows.points, placement), old.surface.model
+    start = Start.from_guess(rows, model, guess, float(np.median(guess.variance)))
+    return climb(model, start, placement, tunes=False), summaries
+
+
+def refit(old: Calibrated, data: Data, category_sizes: Sequence[int], placement: Placement) -> Calibrated:
+    """Fit other data with the same chart, terms and hyperparameters."""
+    return _finished(*_untuned(old, data, category_sizes, placement), placement, old.converged)
+
+
+def update(
+    old: Calibrated, data: Data, category_sizes: Sequence[int], placement: Placement
+) -> Calibrated | None:
+    """Return `refit`, or None if the data call for a clearly larger amplitude or dispersion."""
+    peak, summaries = _untuned(old, data, category_sizes, placement)
+    rise = np.maximum(peak.slope, 0) * (peak.fit.model.hyperprior.power > 0)
+    if np.max(rise / np.sqrt(peak.curvature.diagonal()), initial=0) > _CLEAR_RISE:
+        return None
+    return _finished(peak, summaries, placement, old.converged)
+
+
+def _finished(
+    peak: Peak, summaries: Summaries, placement: Placement, was_converged: bool = True
+) -> Calibrated:
+    surface, converged = complete(peak, summaries, placement)
+    surface, chart, rows = averaged(surface, peak), summaries.chart, peak.fit.rows
+    findings = describe(chart, surface, rows, placement)
+    nearby = neighbourhoods(chart, findings, summaries.screened.points)
+    return Calibrated(chart, surface, findings, nearby, len(rows), converged and was_converged)

@@ -1,0 +1,85 @@
+"""What each term of a fitted model found: how large it is, and over what distance it changes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from probsurf.data.checks import Array
+from probsurf.latent.chart import Chart
+from probsurf.latent.rows import Rows
+from probsurf.latent.surface import Surface, contributions
+from probsurf.latent.terms import Multilevel, Smooth
+from probsurf.sums import Placement
+
+MATTERS = 0.1  # a size that moves a probability of ½ by 0.025
+KINDS = ("slope", "smooth", "rough", "levels")
+_MEASURED = 1000  # rows, over which sizes are taken
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One of `KINDS` of term, over some of a chart's `parts`.
+
+    `size` is the standard deviation of its fitted log odds over the rows. `ranges` has, for each numeric part, the
+    distance in the chart at which its correlation has fallen to 1/e; a slope has none. `change` is the rise of a
+    line's slope over the data's range, where there are two classes and no other term adds to that.
+    """
+
+    kind: str
+    parts: tuple[int, ...]
+    size: float
+    ranges: tuple[float, ...] = ()
+    change: float | None = None
+    is_uneven: bool = False
+
+
+def describe(chart: Chart, surface: Surface, rows: Rows, placement: Placement) -> tuple[Finding, ...]:
+    """Return a finding for each part's slope, and for every other term."""
+    some = slice(None, None, len(rows) // _MEASURED + 1)
+    points, weights = rows.points[some], (rows.trials / np.maximum(rows.cluster, 1))[some]
+    weights = weights / weights.sum()
+
+    def size(values: Array) -> float:
+        return float(np.sqrt(weights @ (values - weights @ values) ** 2).mean())
+
+    (slopes, *others), numbering = surface.model.terms, surface.numbering
+    lines, rises = (
+        slopes.features(points, placement).values[:, 1:],
+        surface.mean[:, numbering.places[0]].T[1:],
+    )
+    findings = []
+    for g in chart.varying_parts:
+        axes = chart.axes[g]
+        change = float(rises[axes[0], 0] * np.ptp(chart.box[axes[0]])) if rises[axes].size == 1 else None
+        findings.append(Finding("slope", (g,), size(lines[:, axes] @ rises[axes]), change=change))
+    for term, values in zip(
+        others, contributions(surface.model, numbering, surface.mean, points, placement)[1:], strict=True
+    ):
+        parts, first_axes = np.unique(chart.part_of[term.axes], return_index=True)
+        finding = "levels", tuple(parts.tolist()), size(values)
+        if isinstance(term, Smooth | Multilevel):
+            ranges = tuple(term.ranges[first_axes[first_axes < len(term.ranges)]].tolist())
+            findings.append(
+                Finding(
+                    "rough" if term.is_sparse else "smooth", *finding[1:], ranges, is_uneven=term.is_uneven
+                )
+            )
+        else:
+            findings.append(Finding(*finding))
+    curved = {g for each in findings if each.kind != "slope" and each.size > MATTERS / 2 for g in each.parts}
+    return tuple(replace(each, change=None) if each.parts[0] in curved else each for each in findings)
+
+
+def lengthscales(chart: Chart, findings: tuple[Finding, ...]) -> Array:
+    """Return each part's range in X's units: that of its largest term, but at most the data's extent.
+
+    A category's is that of a Gaussian kernel under which two levels are as alike as the model finds them.
+    """
+    lengths, total = np.ones(len(chart.axes)), sum(each.size**2 for each in findings) + MATTERS**2
+    for finding in sorted(findings, key=lambda each: each.size):
+        if finding.size > MATTERS:
+            lengths[list(finding.parts[: len(finding.ranges)])] = np.minimum(finding.ranges, 1)
+    for g in range(len(chart.numeric_parts), len(lengths)):
+        share = sum(each.size**2 for each in findings if g in each.parts) / total
+        lengths[g] = (1e-6 - np.log1p(-share)) ** -0.5
+    return lengths * [chart.unit(g) for g in range(len(lengths))]

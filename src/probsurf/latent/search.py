@@ -1,0 +1,229 @@
+"""The search for the model with the greatest evidence, on a summary of the data that grows with the detail found."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from probsurf.data.checks import Array
+from probsurf.data.reductions import one_of_each
+from probsurf.latent.climb import Peak, Start, climb
+from probsurf.latent.evidence import Fit, Model
+from probsurf.latent.likelihood import Likelihood
+from probsurf.latent.regression import regression
+from probsurf.latent.rows import Rows, overall_log_odds
+from probsurf.latent.screening import Residuals
+from probsurf.latent.sites import Normal
+from probsurf.latent.stretches import stretches
+from probsurf.latent.structure import Proposal, Structure
+from probsurf.latent.summaries import Summaries
+from probsurf.latent.surface import mean_log_odds
+from probsurf.latent.terms import Multilevel, Slopes
+from probsurf.posterior.special import logistic
+from probsurf.sums import Placement
+from probsurf.sums.kernels import Kernel
+
+# A summary is too small once its rows' mean leverage passes these. A box may be fitted closely; a sample leaves out
+# rows that would show finer detail.
+_POOLED_LEVERAGE, _ROUGH_LEVERAGE, _SAMPLED_LEVERAGE = 0.3, 0.08, 0.04
+_ROUGHLY = 12  # times the final tolerance, while models are being compared
+_FIRST_VARIANCE = 0.15  # the posterior variance that the first basis is chosen for: a usual survey's
+_NEAR = 0.1  # an expected gain, for each degree of freedom, under which the leverage is about right
+_REPLICATED = 1.5  # rows for each level or cell, from which their scatter shows the dispersion
+_LARGE_DISPERSION = 0.05  # from which it may be standing in for a steep edge
+_NOTABLE_EXCESS = 0.1  # of a count's variance, in clusters of ten or more
+_IDLE = 0.3  # degrees of freedom
+_FILLED = 0.25  # of a table's cells
+# A field is rough under this ν, with this share of its posterior variance left out.
+_ROUGH, _FINE_DETAIL = 1.5, 0.15
+_MOST_ADDITIONS, _TRIED_AT_ONCE, _MOST_STRETCHES = 16, 3, 3  # these bound the time
+_NEAR_QUADRATIC = 1.3  # times Newton's expected gain, the most that new coefficients of unevenness bring
+
+
+def _excess_leverage(fit: Fit) -> float:
+    """Return the rows' mean leverage over what their kind of summary may have.
+
+    Detail too fine for the boxes counts towards their leverage. A rough field has much of its variance in such
+    detail, which must be seen to be measured, so its boxes are held to a stricter standard.
+    """
+    leverage, rows = 1 - fit.freedom.mean(axis=0), fit.rows
+    if not rows.side:
+        return float(leverage.mean() / _SAMPLED_LEVERAGE) if rows.share < 1 else 0.0
+    shares = rows.trials / rows.trials.sum()
+    is_rough = any(isinstance(term, Multilevel) and term.smoothness < _ROUGH for term in fit.model.terms)
+    is_rough &= fit.noise @ shares > _FINE_DETAIL * fit.resolved.variance.mean(axis=0) @ shares
+    leverage += fit.noise * fit.weights.mean(axis=0)
+    return float(leverage @ shares / (_ROUGH_LEVERAGE if is_rough else _POOLED_LEVERAGE))
+
+
+def _residuals(rows: Rows, likelihood: Likelihood, log_odds: Array) -> Residuals:
+    """Return the residuals of rows from given log odds."""
+    p, effect = logistic(log_odds + np.zeros(len(rows))), likelihood.design_effect(rows.cluster)
+    return Residuals(
+        rows.points,
+        (rows.successes - rows.trials * p) / effect,
+        rows.trials * p * (1 - p) / effect,
+        rows.side,
+    )
+
+
+@dataclass
+class Search:
+    """The search in one chart. `tried` names the proposals so far."""
+
+    summaries: Summaries
+    kernel: Kernel | None
+    placement: Placement
+    tried: set[tuple] = field(default_factory=set)
+
+    @cached_property
+    def _offset(self) -> Array:
+        return overall_log_odds(self.summaries.data.totals)
+
+    @cached_property
+    def _structure(self) -> Structure:
+        return Structure(self.summaries.chart, self.kernel, len(self._offset), self.summaries.category_sizes)
+
+    @cached_property
+    def _is_table(self) -> bool:
+        """Whether the inputs are categories and flags alone, with about one row for most of their combinations."""
+        rows, chart = self.summaries.screened, self.summaries.chart
+        flags = [chart.axes[g] for g in chart.varying_parts]
+        if not all(len(axes) == 1 and len(np.unique(rows.points[:, axes])) == 2 for axes in flags):
+            return False
+        n_cells, sizes = len(one_of_each(rows.points)), [*self.summaries.category_sizes, *[2] * len(flags)]
+        return bool(sizes) and _FILLED * np.prod(sizes, dtype=float) < n_cells > len(rows) / _REPLICATED
+
+    def _first_likelihood(self) -> Likelihood:
+        """Return the likelihood, with no dispersion if it could not be told from the categories' effects.
+
+        With one row for each hospital, what sets a hospital apart is what the user asks about, and not noise.
+        """
+        rows = self.summaries.screened
+        if (
+            rows.cluster.max() <= 1
+            or self._is_table
+            or len(self.summaries.data) < _REPLICATED * max(self.summaries.n_levels, 1)
+        ):
+            return Likelihood(np.empty(0))
+        return Likelihood.dispersed(float(np.median(rows.cluster[rows.cluster > 1])))
+
+    def _climb(self, model: Model, start: Start) -> Peak:
+        """Climb roughly, and only until it is clear that the rows are too few."""
+        can_grow = self.summaries.can_grow(start.usage.rows)
+
+        def has_too_few_rows(peak: Peak) -> bool:
+            is_near = peak.expected_gain < _NEAR * peak.fit.degrees_of_freedom
+            return can_grow and is_near and _excess_leverage(peak.fit) > 1.2
+
+        return climb(model, start, self.placement, has_too_few_rows, tolerance=_ROUGHLY)
+
+    def first_peak(self, rows: Rows, *, in_full: bool = False) -> Peak:
+        """Return the peak of the first model on some rows."""
+        slopes = Slopes.over(self.summaries.chart.box, self.summaries.some)
+        likelihood, (slopes, trend) = self._first_likelihood(), regression(slopes, rows, self._offset)
+        others = self._structure.first_terms(_residuals(rows, likelihood, trend), self._is_table)
+        model = Model(self._offset, (slopes, *others), likelihood)
+        start = Start.from_guess(rows, model, Normal(trend, np.ones(trend.shape)), _FIRST_VARIANCE)
+        return (
+            climb(model, start, self.placement, tolerance=_ROUGHLY) if in_full else self._climb(model, start)
+        )
+
+    def moved(self, peak: Peak, rows: Rows) -> Peak:
+        """Return the peak on other rows."""
+        fit, variance = peak.fit, float(np.median(peak.fit.usage.variance))
+        guess = Normal(
+            mean_log_odds(fit, rows.points, self.placement), np.full(rows.successes.shape, variance)
+        )
+        return self._climb(fit.model, Start.from_guess(rows, fit.model, guess, variance))
+
+    def _resolved(self, peak: Peak) -> Peak:
+        """Return the peak on a summary that is large enough."""
+        while (excess := _excess_leverage(peak.fit)) > 1 and self.summaries.can_grow(peak.fit.rows):
+            peak = self.moved(peak, self.summaries.after(peak.fit.rows, 1 + (excess > 3)))
+        return peak
+
+    def _better(self, peak: Peak, proposals: Iterable[Proposal]) -> Peak | None:
+        """Return the peak of the first proposal that is better. Detail that needs more rows is first given those."""
+        for proposal in proposals:
+            if proposal.name in self.tried:
+                continue
+            if peak.fit.rows.side > proposal.scale and self.summaries.can_grow(peak.fit.rows):
+                return self._resolved(
+                    self.moved(peak, self.summaries.resolving(peak.fit.rows, proposal.scale))
+                )
+            self.tried.add(proposal.name)
+            if other := self._tried(peak, proposal):
+                return self._resolved(other)
+        return None
+
+    def _tried(self, peak: Peak, proposal: Proposal) -> Peak | None:
+        """Return a proposal's peak, if that is higher by its cost."""
+        model, rival = replace(peak.fit.model, terms=proposal.terms), peak.height + proposal.cost
+        start = Start.after(peak.fit)
+        if proposal.has_same_posterior:  # then its derivatives come with no new factor
+            first = Peak.of(replace(peak.fit, model=model))
+            if first.log_marginal + _NEAR_QUADRATIC * first.expected_gain < rival:
+                return None
+            start = Start.at(first)
+        other = climb(
+            model, start, self.placement, lambda each: each.upper_estimate < rival, tolerance=_ROUGHLY
+        )
+        # A climb that went on a little further is no reason to keep a term that does nothing.
+        is_idle = (
+            len(model.terms) > len(peak.fit.model.terms) and other.fit.explained(len(model.terms) - 1) < _IDLE
+        )
+        return other if other.height > rival and not is_idle else None
+
+    def _with_edges(self, peak: Peak) -> Peak:
+        """Return the higher of two peaks where most rows are all or none: large dispersion, or steep edges.
+
+        The second is reached by way of the binomial model.
+        """
+        rows, model = peak.fit.rows, peak.fit.model
+        is_saturated = np.minimum(rows.successes, rows.failures)[:, rows.trials > 1] == 0
+        if model.likelihood.dispersion < _LARGE_DISPERSION or is_saturated.mean() < 0.5:
+            return peak
+        other = peak
+        for likelihood in Likelihood(np.empty(0)), Likelihood.dispersed(model.likelihood.usual_cluster):
+            model = replace(other.fit.model, likelihood=likelihood)
+            other = climb(model, Start.after(other.fit), self.placement, tolerance=_ROUGHLY)
+        return max(peak, other, key=lambda each: each.height)
+
+    def _additions(self, fit: Fit) -> Iterator[Proposal]:
+        """Yield the best few proposals of the usual tests, and then those of the thorough ones."""
+        rows, likelihood = self.summaries.screened, fit.model.likelihood
+        if len(rows) <= len(fit.rows):
+            residuals = Residuals(fit.rows.points, fit.residual, fit.weights * fit.freedom, fit.rows.side)
+        else:
+            residuals = _residuals(rows, likelihood, mean_log_odds(fit, rows.points, self.placement))
+        # Whatever the terms miss passes for dispersion. So if that could be seen, and is not, little is missed.
+        excess = np.mean(likelihood.design_effect(rows.cluster)) - 1
+        may_miss = not len(likelihood.parameters) or excess > _NOTABLE_EXCESS * min(
+            1, rows.cluster.mean() / 10
+        )
+        for thorough in [False] + [True] * bool(may_miss and len(self.summaries.chart.axes) > 1):
+            found = self._structure.additions(fit.model.terms, residuals, thorough)
+            yield from [each for each in found if each.name not in self.tried][:_TRIED_AT_ONCE]
+
+    def _improved(self, peak: Peak, proposals: Callable[[Fit], Iterable[Proposal]], most: int) -> Peak:
+        """Return the peak once no proposal is better, or after `most` changes."""
+        for _ in range(most):
+            if not (better := self._better(peak, proposals(peak.fit))):
+                break
+            peak = better
+        return peak
+
+    def best_peak(self, peak: Peak) -> Peak:
+        """Return the peak of the best model found from a first one."""
+        structure, n_terms = self._structure, len(peak.fit.model.terms)
+        peak = self._resolved(self._improved(peak, structure.smoother, n_terms))
+        peak = self._with_edges(peak)
+        peak = self._improved(peak, structure.additive, 1)
+        peak = self._improved(peak, lambda fit: stretches(fit, structure, self.placement), _MOST_STRETCHES)
+        peak = self._improved(peak, self._additions, _MOST_ADDITIONS)
+        peak = self._improved(peak, structure.joint, 1)
+        peak = self._improved(peak, structure.uneven, _MOST_ADDITIONS)
+        peak = self._improved(peak, structure.rougher, _MOST_ADDITIONS)
+        return climb(peak.fit.model, Start.at(peak), self.placement)
