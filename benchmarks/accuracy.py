@@ -7,6 +7,7 @@ from pathlib import Path
 from harness import HERE, header, installed, row
 
 import numpy as np
+from awkward_problems import awkward, coverage
 from more_problems import DEVELOPMENT, KEPT_ASIDE
 from problems import SEEDS
 
@@ -79,7 +80,14 @@ def others(problems):
         row(name, *(text for error, coverage, _ in found for text in (f"{error:.4f}", f"{coverage:.2f}")))
 
 
+def awkward_inputs(seeds):
+    header("Awkward problems", "Mean coverage", "Share that cover under 70%")
+    covered = np.array([coverage(probsurf.CalibratedKernelProcess(), awkward(seed))[0] for seed in seeds])
+    row(f"{len(seeds):,}", f"{covered.mean():.3f}", f"{np.mean(covered < 0.7):.1%}")
+
+
 if __name__ == "__main__":
     table("Development problems", DEVELOPMENT)
     table("Problems kept aside", KEPT_ASIDE)
+    awkward_inputs(range(10_000, 13_000))  # no constant was chosen on these
     others(DEVELOPMENT)

@@ -9,6 +9,7 @@ NAMES = (
     "process",
     "scale",
     "calibrated",
+    "fields",
     "accuracy",
     "partition",
     "decisions",
