@@ -13,6 +13,7 @@ _HOMES = {
     "TwinBetaKernelProcess": "estimators.twin",
     "TwinDirichletKernelProcess": "estimators.twin",
     "PartitionOfUnityClassifier": "estimators.partition",
+    "Linear": "estimators.formula",
     "LocationKFold": "checking.selection",
     "ModelFileError": "estimators.modelfile",
     "Periodic": "data.space",
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from probsurf.data.counts import count_table
     from probsurf.data.space import Periodic
     from probsurf.estimators.calibrated import CalibratedKernelProcess
+    from probsurf.estimators.formula import Linear
     from probsurf.estimators.loading import load
     from probsurf.estimators.modelfile import ModelFileError
     from probsurf.estimators.partition import PartitionOfUnityClassifier
@@ -39,6 +41,7 @@ __all__ = [
     "BetaKernelProcess",
     "CalibratedKernelProcess",
     "DirichletKernelProcess",
+    "Linear",
     "LocationKFold",
     "ModelFileError",
     "PartitionOfUnityClassifier",

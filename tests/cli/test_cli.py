@@ -341,3 +341,42 @@ def test_a_wide_grid_is_written_whole_on_many_cores(run, monkeypatch):
     probsurf.DirichletKernelProcess().fit(rng.random((20, 2)), rng.integers(1000, 2000, (20, 30))).save("m")
     run("predict m --grid 400 -o grid.parquet")
     assert len(pd.read_parquet("grid.parquet", columns=["x0"])) == 400**2
+
+
+def test_terms_coefficients_effects_and_contrasts(run):
+    summary = run(
+        FIT.replace("lon,lat", "lon,lat,zone") + " --term LON --linear lat --term zone --dispersion 0 -o m"
+    )
+    data, model = pd.read_csv("data.csv"), probsurf.load("m")
+    assert model.terms == [("lon",), ("zone",), probsurf.Linear("lat")]
+    assert "odds ratio" in summary
+    table = frame(run("coefficients m"))
+    assert table.name.tolist() == ["lat", "zone=east", "zone=north", "zone=south"]
+    np.testing.assert_allclose(table.odds_ratio, np.exp(model.coefficients().mean))
+    np.testing.assert_allclose(
+        frame(run("effect m Lat --values 0.5,1"))["mean"], model.effect("lat", [0.5, 1]).mean
+    )
+    assert frame(run("effect m zone --values NORTH")).zone.tolist() == ["north"]
+    X = data[["lon", "lat", "zone"]]
+    expected = model.contrast(X.assign(lat=2), X.assign(lat=0), "ratio", data.seen, data.state)
+    table = frame(
+        run("contrast m data.csv --at lat=2 --baseline lat=0 --kind ratio --weights seen --by state")
+    )
+    np.testing.assert_allclose(table[["mean", "exceed_1"]].T, [expected.mean, expected.exceedance(1)])
+    table = frame(run("contrast m data.csv --baseline zone=north"))
+    np.testing.assert_array_equal(table["mean"].abs() < 1e-12, data.zone == "north")
+    assert "must be one of" in run("contrast m data.csv --baseline zone=west", fails=True)
+    for kind in "effects", "residuals", "contrast --at zone=east --baseline zone=south":
+        run(f"plot m -o figure.png --kind {kind}")
+    run("report m -o page.html")
+    assert "<td>zone=north</td>" in Path("page.html").read_text(encoding="utf-8")
+
+
+def test_check_takes_groups_and_writes_held_out_predictions(run):
+    printed = run(FIT.replace("fit", "check") + " --fold-column zone -o held.csv")
+    data, held = pd.read_csv("data.csv"), pd.read_csv("held.csv")
+    assert "AUC" in printed
+    assert held.model.tolist() == ["calibrated"] * 80 + ["process"] * 80
+    assert held.fold.tolist() == data.zone.tolist() * 2
+    assert held["count"].tolist() == data.sick.tolist() * 2
+    assert "3 groups, too few" in run(FIT.replace("fit", "check") + " --groups zone", fails=True)

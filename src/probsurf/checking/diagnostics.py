@@ -10,14 +10,16 @@ Examples
 True
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from probsurf.checking.selection import assign_folds, log_loss_sum
+from probsurf.checking import scores
+from probsurf.checking.selection import assign_folds, codes_of, log_loss_sum
 from probsurf.data.checks import Array, generator, probability, whole
+from probsurf.data.locations import Locations, locate
 from probsurf.estimators.base import Estimator
 from probsurf.runtime.progress import progress
 
@@ -37,7 +39,12 @@ class Check:
         with few trials a good model covers more than `level`. NaN if weights have made counts fractional.
     reliability : dict of arrays
         ``predicted`` and ``observed`` proportions, and ``trials``, in bins of the prediction that hold about
-        equally many trials. With more than two classes, all the classes share the bins.
+        equally many trials. With more than two classes, all the classes share the bins. ``lower`` and ``upper``
+        bound the observed proportion at `level`.
+    auc : float
+        The area under the ROC curve, over trials. With more than two classes, the mean of each against the rest.
+    held_out : dict of arrays
+        For each row: its inputs, ``fold``, ``trials``, ``count``, and the `Posterior`'s columns from the other folds.
     """
 
     log_loss: float
@@ -46,6 +53,8 @@ class Check:
     coverage: float
     level: float
     reliability: dict[str, Array]
+    auc: float
+    held_out: dict[str, Array] = field(repr=False)
 
 
 class Comparison(dict[str, Check]):
@@ -57,6 +66,7 @@ class Comparison(dict[str, Check]):
         rows += [["log loss", *(f"{c.log_loss:.5g}" for c in checks)]]
         rows += [["  with no surface", *(f"{c.baseline_log_loss:.5g}" for c in checks)]]
         rows += [["Brier score", *(f"{c.brier:.5g}" for c in checks)]]
+        rows += [["AUC", *(f"{c.auc:.4f}" for c in checks)]]
         rows += [
             [f"counts inside {100 * checks[0].level:g}% intervals", *(f"{c.coverage:.1%}" for c in checks)]
         ]
@@ -72,64 +82,113 @@ class Comparison(dict[str, Check]):
         )
 
 
-def _reliability(p: Array, counts: Array, trials: Array, n_bins: int) -> dict[str, Array]:
-    p, counts, trials = (a.ravel() for a in np.broadcast_arrays(p, counts, trials))
-    edges = np.quantile(p, np.arange(1, n_bins) / n_bins, weights=trials, method="inverted_cdf")
-    bins = np.unique(np.searchsorted(edges, p), return_inverse=True)[1]
-    totals = np.bincount(bins, trials)
-    return {
-        "predicted": np.bincount(bins, trials * p) / totals,
-        "observed": np.bincount(bins, counts) / totals,
-        "trials": totals,
-    }
+def _held_out(
+    model: Estimator, rows: Locations, folds: Array, level: float
+) -> Iterator[tuple[Array, dict, tuple]]:
+    """Yield each fold's rows, their predictions, and its merged rows' counts, means, baseline and coverage."""
+    every_class, parts = replace(model.view(), positive=None), model.training_.space.parts
+    with progress("Cross-validating", folds.max() + 1) as advance:
+        for test in (folds == fold for fold in range(folds.max() + 1)):
+            if not rows.trials[~test].any():
+                raise ValueError("All the trials are in one fold, so nothing is left to predict it from.")
+            fitted, own = model.refitted(rows.take(~test)), rows.take(test)
+            merged = locate(own.x, own.counts, parts, None, own.replicate)[1]
+            scored: tuple = ()
+            if len(merged):
+                posterior, inside = (
+                    fitted.posterior_at(merged.x, every_class),
+                    np.full(merged.counts.shape, np.nan),
+                )
+                if (merged.counts == np.floor(merged.counts)).all():
+                    lower, upper = posterior.predictive(merged.trials).interval(level)
+                    inside[:] = (lower <= merged.counts) & (merged.counts <= upper)
+                totals = rows.counts[~test].sum(axis=0) + 0.5
+                scored = (
+                    merged.counts,
+                    posterior.mean,
+                    np.tile(totals / totals.sum(), (len(merged), 1)),
+                    inside,
+                )
+            yield np.flatnonzero(test), fitted.posterior_at(own.x, model.view()).columns(level), scored
+            advance()
 
 
-def check_model(
+def _check(
     model: Estimator,
+    rows: Locations,
     *,
     n_splits: int = 5,
     blocks: int | None = None,
+    groups: Any = None,
+    folds: Any = None,
     level: float = 0.95,
     n_bins: int = 10,
     random_state: Any = 0,
 ) -> Check:
-    """Cross-validate a fitted model on its own training data, retuning in each fold. See `cross_validate`."""
+    inputs, view = model.training_.inputs, model.view()
+    level, n_bins = probability(level, "level", closed=False), whole(n_bins, "n_bins")
+    if folds is None:
+        folds = codes = assign_folds(
+            rows.x, inputs, model.training_.space.parts, n_splits, blocks, groups, random_state
+        )
+    elif blocks is None and groups is None:
+        codes = codes_of(folds, "folds", len(rows))
+    else:
+        raise ValueError("With folds of your own, blocks and groups do not apply.")
+    tests, columns, by_fold = zip(*_held_out(model, rows, codes, level), strict=True)
+    order = np.argsort(np.concatenate(tests))
+    results = {"fold": np.asarray(folds), "trials": rows.trials} | view.name_columns(
+        {"count": view.select(rows.counts)}
+    )
+    results |= {name: np.concatenate([each[name] for each in columns])[order] for name in columns[0]}
+    own = {name + "_input" * (name in results): values for name, values in inputs.decode(rows.x).items()}
+    counts, p, overall, inside = map(np.concatenate, zip(*filter(None, by_fold), strict=True))
+    scored: Any = [model.view_of().positive] if p.shape[1] == 2 else slice(None)
+    trials = counts.sum(axis=1, keepdims=True)
+    return Check(
+        log_loss=log_loss_sum(counts, p) / trials.sum(),
+        baseline_log_loss=log_loss_sum(counts, overall) / trials.sum(),
+        brier=float((counts * (1 - p) ** 2 + (trials - counts) * p**2)[:, scored].sum() / trials.sum()),
+        coverage=float(inside[:, scored].mean()),
+        level=level,
+        reliability=scores.reliability(p[:, scored], counts[:, scored], trials, n_bins, level),
+        auc=scores.auc(p[:, scored], counts[:, scored], trials[:, 0]),
+        held_out=own | results,
+    )
+
+
+def _in_memory(model: Estimator) -> Estimator:
     if not model.training_.data.in_memory:
         raise ValueError("Cross-validation needs the rows in memory, but this model was fitted on a cluster.")
-    data, categories = model.training_.rows, model.training_.inputs.categories
-    level, n_bins = probability(level, "level", closed=False), whole(n_bins, "n_bins")
-    folds = assign_folds(data.x, n_splits, blocks, categories, random_state)
-    view = replace(model.view(), positive=None)
-    is_whole = (data.counts == np.floor(data.counts)).all()
-    p, overall, inside = np.empty((3, *data.counts.shape))
-    with progress("Cross-validating", n_splits) as advance:
-        for test in (folds == fold for fold in range(n_splits)):
-            posterior = model.refitted(data.take(~test)).posterior_at(data.x[test], view)
-            totals = data.counts[~test].sum(axis=0) + 0.5
-            p[test], overall[test], inside[test] = posterior.mean, totals / totals.sum(), np.nan
-            if is_whole:
-                lower, upper = posterior.predictive(data.trials[test]).interval(level)
-                inside[test] = (lower <= data.counts[test]) & (data.counts[test] <= upper)
-            advance()
-    scored: Any = [model.view_of().positive] if p.shape[1] == 2 else slice(None)
-    trials, total = data.trials[:, None], data.trials.sum()
-    brier = (data.counts * (1 - p) ** 2 + (trials - data.counts) * p**2)[:, scored].sum() / total
-    log_loss, baseline = (log_loss_sum(data.counts, each) / total for each in (p, overall))
-    reliability = _reliability(p[:, scored], data.counts[:, scored], trials, n_bins)
-    return Check(log_loss, baseline, float(brier), float(inside[:, scored].mean()), level, reliability)
+    return model
+
+
+def check_model(model: Estimator, **options: Any) -> Check:
+    """Cross-validate a fitted model on its own training data, retuning in each fold. See `cross_validate`."""
+    if options.get("groups") is not None or options.get("folds") is not None:
+        raise ValueError(
+            "A fitted model has merged and sorted its rows, so groups and folds need cross_validate."
+        )
+    return _check(model, _in_memory(model).training_.rows, **options)
 
 
 def cross_validate(
     estimator: Estimator, X: Any, y: Any, trials: Any = None, sample_weight: Any = None, **options: Any
 ) -> Check:
-    """Return an estimator's `Check`. The data are as for ``fit``, and a location is never split between folds.
+    """Return an estimator's `Check`. The data are as for ``fit``, and a place is never split between folds.
+
+    A place is a sphere or a plane, or a pair of columns named as coordinates are. Without one, it is all the inputs.
 
     Parameters
     ----------
     n_splits : int, default 5
     blocks : int, optional
-        Cut each numeric input into this many strips, and hold out whole blocks. That tests prediction away from
-        the data.
+        Cut each coordinate of a place into this many strips, and hold out whole blocks. That tests prediction away
+        from the data.
+    groups : array of shape (n,), optional
+        Keep these together instead, such as households or clusters.
+    folds : array of shape (n,), optional
+        Each row's fold, if you have your own.
     level : float, default 0.95
     n_bins : int, default 10
     random_state : int, default 0
@@ -139,7 +198,8 @@ def cross_validate(
             f"This takes one of probsurf's estimators, not a {type(estimator).__name__}. For a pipeline, use "
             "scikit-learn's cross_val_score with count_scorer and LocationKFold."
         )
-    return check_model(estimator.with_data(X, y, trials, sample_weight), **options)
+    model = _in_memory(estimator.with_data(X, y, trials, sample_weight))
+    return _check(model, model.as_rows(X, y, trials, sample_weight), **options)
 
 
 def compare(

@@ -1,6 +1,6 @@
 """A scorer and a splitter, for scikit-learn's model selection on counts and repeated locations."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,12 @@ from probsurf.data.boxes import bulk_box, extremes
 from probsurf.data.checks import Array, generator, whole
 from probsurf.data.counts import read_outcome
 from probsurf.data.curve import group_equal_rows
-from probsurf.data.inputs import Table
-from probsurf.data.space import learn_inputs, read_parts, wrap
+from probsurf.data.inputs import Inputs, Table
+from probsurf.data.labels import distinct, positions
+from probsurf.data.reductions import one_of_each
+from probsurf.data.space import Part, learn_inputs, read_parts, wrap
 from probsurf.estimators.base import Estimator
+from probsurf.estimators.slicing import place_columns
 
 
 def log_loss_sum(counts: Array, p: Array) -> float:
@@ -41,18 +44,50 @@ def count_scorer(estimator: Any, X: Any, y: Any) -> float:
     return -log_loss_sum(counts, p) / counts.sum()
 
 
+def codes_of(labels: Any, argument: str, n_rows: int) -> Array:
+    """Return the position of each row's label among the sorted labels."""
+    if (labels := np.asarray(labels)).shape != (n_rows,):
+        raise ValueError(
+            f"{argument} must have a label for each of the {n_rows} rows, not shape {labels.shape}."
+        )
+    return positions(labels, np.array(distinct(labels, argument)))
+
+
+def _units(x: Array, inputs: Inputs, parts: Sequence[Part], n_splits: int, blocks: int | None) -> Array:
+    """Return values that are equal for the rows that stay together: those of one place, or of one block."""
+    place = place_columns(parts, inputs.names)
+    if place and len(one_of_each(np.ascontiguousarray(x[:, place]))) < n_splits:
+        place = []  # a few sites are more like groups, within which the other inputs vary
+    if blocks is None:
+        return np.ascontiguousarray(x[:, place]) if place else x
+    numeric = place or [j for j in range(x.shape[1]) if j not in inputs.categories] or list(inputs.categories)
+    box = bulk_box(x := np.ascontiguousarray(x[:, numeric]))
+    width = np.where(box[:, 1] > box[:, 0], box[:, 1] - box[:, 0], 1)
+    return np.clip(np.floor((x - box[:, 0]) / width * whole(blocks, "blocks", least=2)), 0, blocks - 1)
+
+
 def assign_folds(
-    x: Array, n_splits: int, blocks: int | None, categories: Collection[int], random_state: Any
+    x: Array,
+    inputs: Inputs,
+    parts: Sequence[Part],
+    n_splits: int,
+    blocks: int | None,
+    groups: Any,
+    random_state: Any,
 ) -> Array:
-    """Return each encoded row's fold. Equal rows share one, and so do rows in one block."""
-    if blocks is not None:
-        numeric = [j for j in range(x.shape[1]) if j not in categories] or list(categories)
-        box = bulk_box(x := np.ascontiguousarray(x[:, numeric]))
-        width = np.where(box[:, 1] > box[:, 0], box[:, 1] - box[:, 0], 1)
-        x = np.clip(np.floor((x - box[:, 0]) / width * whole(blocks, "blocks", least=2)), 0, blocks - 1)
-    order, starts = group_equal_rows(x, extremes(x))
-    if len(starts) < whole(n_splits, "n_splits", least=2):
-        kind = "locations" if blocks is None else "blocks with data"
+    """Return each encoded row's fold. The rows of one place share one, or those of one block or one group."""
+    whole(n_splits, "n_splits", least=2)
+    if groups is None:
+        kind, units = (
+            "locations" if blocks is None else "blocks with data",
+            _units(x, inputs, parts, n_splits, blocks),
+        )
+    elif blocks is None:
+        kind, units = "groups", codes_of(groups, "groups", len(x))[:, None].astype(float)
+    else:
+        raise ValueError("Give blocks or groups, not both.")
+    order, starts = group_equal_rows(units, extremes(units))
+    if len(starts) < n_splits:
         raise ValueError(f"There are {len(starts)} {kind}, too few for {n_splits} folds.")
     folds = np.empty(len(x), int)
     folds[order] = np.repeat(
@@ -62,14 +97,17 @@ def assign_folds(
 
 
 class LocationKFold(BaseCrossValidator):
-    """K-fold cross-validation that keeps equal rows of X together.
+    """K-fold cross-validation that keeps the rows of one place together.
+
+    A place is a sphere or a plane of `space`, or columns named as coordinates are. Without one, equal rows stay
+    together. If ``split`` is given `groups`, those do.
 
     Parameters
     ----------
     n_splits : int
     blocks : int, optional
-        Cut each numeric input into this many strips, and keep each block together too. That tests prediction
-        away from the data.
+        Cut the coordinates, or else each numeric input, into this many strips, and keep each block together.
+        That tests prediction away from the data.
     space : dict, optional
         The estimator's, so that two spellings of a place, such as hours 0 and 24, stay together.
     random_state : int, Generator or None
@@ -97,5 +135,5 @@ class LocationKFold(BaseCrossValidator):
         parts = read_parts(self.space, table)
         inputs = learn_inputs(table, parts)
         x = wrap(inputs.encode(table), parts, inputs.names)
-        folds = assign_folds(x, self.n_splits, self.blocks, inputs.categories, self.random_state)
+        folds = assign_folds(x, inputs, parts, self.n_splits, self.blocks, groups, self.random_state)
         return (np.flatnonzero(folds == fold) for fold in range(self.n_splits))

@@ -10,7 +10,7 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from probsurf import __version__
-from probsurf.cli import demo, fitting, predicting, viewing
+from probsurf.cli import comparing, demo, fitting, predicting, viewing
 from probsurf.cli.arguments import say
 
 app = App(
@@ -28,6 +28,7 @@ probsurf report villages.model -o report.html
 )
 _COMMANDS: list[Any] = [
     fitting.fit, fitting.check, predicting.predict, predicting.average, predicting.suggest,
+    comparing.coefficients, comparing.effect, comparing.contrast,
     viewing.summary, viewing.plot, viewing.report, demo.demo,
 ]  # fmt: skip
 for _order, _command in enumerate(_COMMANDS):

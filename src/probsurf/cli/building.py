@@ -10,6 +10,8 @@ from probsurf.cli.options import Kind, Settings
 from probsurf.cli.roles import Roles
 
 _PARAMETERS = {
+    "term": "terms",
+    "linear": "terms",
     "jobs": "n_jobs",
     "seed": "random_state",
     "neighbors": "n_neighbors",
@@ -24,7 +26,7 @@ _FAMILIES = {
 }
 
 
-def _parameters(settings: Settings) -> dict[str, Any]:
+def _parameters(settings: Settings, roles: Roles) -> dict[str, Any]:
     """Return the settings that were given, as the estimators take them, by flag."""
     given = {
         field.name: value
@@ -38,6 +40,11 @@ def _parameters(settings: Settings) -> dict[str, Any]:
         given["bounds"] = [numbers(ends.replace(":", ","), "--bounds") for ends in split(settings.bounds)]
         if {len(ends) for ends in given["bounds"]} != {2}:
             raise ValueError(f"--bounds takes low:high for each input, not {settings.bounds!r}.")
+    terms: list[Any] = [
+        tuple(roles.input(name, "--term") for name in split(each)) for each in settings.term or ()
+    ]
+    terms += [probsurf.Linear(roles.input(name, "--linear")) for name in split(settings.linear)]
+    given |= dict.fromkeys({"term", "linear"} & set(given), terms)
     if settings.isotropic in ("yes", "no"):
         given["isotropic"] = settings.isotropic == "yes"
     return given
@@ -46,7 +53,7 @@ def _parameters(settings: Settings) -> dict[str, Any]:
 def build(kinds: Sequence[Kind], settings: Settings, roles: Roles, seen: Sequence[Any]) -> dict[str, Any]:
     """Return an estimator of each kind. A setting must apply to at least one of them."""
     classes, positive = roles.classes(seen)
-    given, space = _parameters(settings), roles.space()
+    given, space = _parameters(settings, roles), roles.space()
     models, unused = {}, set(given) - {"seed"}
     for kind in kinds:
         family = _FAMILIES[kind].format("Beta" if len(classes) == 2 else "Dirichlet")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from probsurf.cli.arguments import say
-from probsurf.cli.options import Columns, Input, Kind, Output, ReadingOptions, Settings
+from probsurf.cli.options import Columns, Input, Kind, OptionalOutput, Output, ReadingOptions, Settings
 from probsurf.io.tables.reading import Reading
 
 _DEFAULTS, _AS_IT_COMES = Settings(), Reading()
@@ -14,21 +14,33 @@ _DEFAULTS, _AS_IT_COMES = Settings(), Reading()
 
 @contextmanager
 def _prepared(
-    data: Path, columns: Columns, kinds: Sequence[Kind], settings: Settings, reading: Reading
-) -> Iterator[tuple[dict[str, Any], Any]]:
-    """Yield the estimators and the arguments of their ``fit``. Errors in the block name the file's lines."""
+    data: Path,
+    columns: Columns,
+    kinds: Sequence[Kind],
+    settings: Settings,
+    reading: Reading,
+    labels: Sequence[str] = (),
+) -> Iterator[tuple[dict[str, Any], Any, Any]]:
+    """Yield the estimators, the arguments of ``fit``, and the rows with some more `labels`.
+
+    Errors in the block name the file's lines.
+    """
     from probsurf.cli.building import build
     from probsurf.cli.roles import Roles
+    from probsurf.io.tables.rows import Column
     from probsurf.io.tables.sql import workspace
     from probsurf.io.tables.table import read_table
 
     roles = Roles(columns)
     with workspace() as work:
-        rows = read_table(data, roles.columns(), reading, work)
+        more = [
+            Column(name, "label") for name in labels if name not in [each.name for each in roles.columns()]
+        ]
+        rows = read_table(data, roles.columns() + more, reading, work)
         say(*rows.notes)
         seen = list(set(rows.values[columns.label].tolist())) if columns.label else []
         with rows.blaming(roles.arguments()):
-            yield build(kinds, settings, roles, seen), roles.data(rows)
+            yield build(kinds, settings, roles, seen), roles.data(rows), rows
 
 
 def fit(
@@ -74,7 +86,7 @@ def fit(
 
         fitted = fit_on_cluster(data, output, columns, model, scheduler, settings, reading)
     else:
-        with _prepared(data, columns, [model], settings, reading) as (estimators, arguments):
+        with _prepared(data, columns, [model], settings, reading) as (estimators, arguments, _):
             fitted = estimators[model].fit(*arguments)
     fitted.name_outcome(columns.successes or columns.label)
     fitted.save(output)
@@ -89,6 +101,9 @@ def check(
     model: tuple[Kind, ...] = ("calibrated", "process"),
     folds: int = 5,
     blocks: int | None = None,
+    groups: str | None = None,
+    fold_column: str | None = None,
+    output: OptionalOutput = None,
     level: float = 0.95,
     settings: Settings = _DEFAULTS,
     reading: ReadingOptions = _AS_IT_COMES,
@@ -107,22 +122,46 @@ def check(
     model
         A model to check. Can be repeated.
     folds
-        The number of folds. A location is never split between two.
+        The number of folds. A place is never split between two.
     blocks
-        Cut each input into this many strips, and hold out whole blocks.
+        Cut the coordinates, or else each input, into this many strips, and hold out whole blocks.
+    groups
+        A column, such as the household, whose rows stay together.
+    fold_column
+        A column with folds of your own.
+    output
+        Also write the held-out predictions here, a row for each row and model.
     level
         The level of the intervals for held-out counts.
     """
-    from probsurf.checking.diagnostics import compare
+    import numpy as np
 
-    with _prepared(data, columns, model, settings, reading) as (estimators, arguments):
-        print(
-            compare(
-                estimators,
-                *arguments,
-                n_splits=folds,
-                blocks=blocks,
-                level=level,
-                random_state=settings.seed or 0,
-            )
+    from probsurf.checking.diagnostics import compare
+    from probsurf.io.tables.sql import workspace
+    from probsurf.io.tables.writing import TableWriter, check_output
+
+    check_output(output, [data])
+    labels = [name for name in (groups, fold_column) if name]
+    with (
+        workspace() as work,
+        _prepared(data, columns, model, settings, reading, labels) as (models, arguments, rows),
+    ):
+        writer = TableWriter(work, output)
+        own = {"groups": rows.values.get(groups or ""), "folds": rows.values.get(fold_column or "")}
+        checks = compare(
+            models,
+            *arguments,
+            n_splits=folds,
+            blocks=blocks,
+            level=level,
+            random_state=settings.seed or 0,
+            **own,
         )
+        print(checks)
+        if output is not None:
+            for name, each in checks.items():
+                held_out = {
+                    key + "_input" * (key == "model"): values for key, values in each.held_out.items()
+                }
+                writer.append({"model": np.full(len(held_out["fold"]), name)} | held_out)
+            writer.finish()

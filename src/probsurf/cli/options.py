@@ -83,6 +83,13 @@ class Settings:
         The number of threads.
     seed
         Seeds the sampler, or the twinning.
+    term
+        calibrated: a curve, effect or surface over these inputs, as a,b. Can be repeated. With this or --linear,
+        the model has no other terms.
+    linear
+        calibrated: inputs that each have a slope, as a,b.
+    dispersion
+        calibrated: the correlation between trials at one place; 0 says that the counts are binomial.
     lengthscale
         process, twin: a length scale in the inputs' units, or one for each.
     isotropic
@@ -126,6 +133,9 @@ class Settings:
     device: str | None = None
     jobs: int | None = None
     seed: int | None = None
+    term: tuple[str, ...] | None = None
+    linear: str | None = None
+    dispersion: float | Literal["auto"] | None = None
     lengthscale: str | None = None
     isotropic: Literal["auto", "yes", "no"] | None = None
     prior: str | None = None

@@ -162,6 +162,7 @@ def suggest(
     trials: int = 1,
     safety: str | None = None,
     label: str | None = None,
+    weights: str | None = None,
     seed: int | None = None,
     reading: ReadingOptions = _AS_IT_COMES,
 ) -> None:
@@ -192,11 +193,14 @@ def suggest(
         T,RISK: allow only points where the chance that the probability is above T is at most RISK.
     label
         The class meant, of more than two.
+    weights
+        The column that says how much each candidate matters, such as population.
     seed
         Makes the picks repeatable.
     """
     from probsurf.io.maps.results import geojson_coordinates, read_points
     from probsurf.io.maps.wanted import Wanted
+    from probsurf.io.tables.rows import Column
     from probsurf.io.tables.sql import workspace
     from probsurf.io.tables.writing import TableWriter
 
@@ -207,12 +211,14 @@ def suggest(
     meant = find_label(label, fitted.classes_.tolist(), "--label")
     with workspace() as work:
         writer = TableWriter(work, output)
-        rows, x = read_points(fitted, candidates, [], reading, work)
+        rows, x = read_points(
+            fitted, candidates, [Column(weights, "count")] if weights else [], reading, work
+        )
         say(*rows.notes)
         table = rows.table(fitted.training_.inputs.names)
-        picked = fitted.suggest(
-            table, goal, n=n, level=target, trials=trials, safety=limit, label=meant, random_state=seed
-        )
+        settings = {"level": target, "trials": trials, "safety": limit, "label": meant, "random_state": seed}
+        with rows.blaming({"weights": weights or ()}):
+            picked = fitted.suggest(table, goal, n=n, weights=rows.values.get(weights or ""), **settings)
         writer.append(Wanted(exceed=limit[:1] if limit else ()).at(fitted, x[picked]))
         writer.beside(rows, picked)
         writer.finish(geojson_coordinates(fitted, writer.names))

@@ -53,26 +53,27 @@ class Roles:
         """The names of the columns that make y."""
         return split(self.options.counts) or [self.options.successes or self.options.label or ""]
 
-    def _input(self, name: str, flag: str) -> str:
+    def input(self, name: str, flag: str) -> str:
+        """Return the input that a flag names, as --inputs spells it."""
         return self.inputs[position(self.inputs, name, f"{flag} takes inputs, but --inputs")]
 
     def space(self) -> dict[Any, Any]:
         """Return the estimator's `space`, short of the categories, which the table itself marks."""
         o = self.options
         space: dict[Any, Any] = {
-            tuple(self._input(name, f"--{kind}") for name in split(names)): kind
+            tuple(self.input(name, f"--{kind}") for name in split(names)): kind
             for kind, names in (("sphere", o.sphere), ("plane", o.plane))
             if names
         }
         periodic = [item for items in o.periodic for item in split(items)]
         for name, period in pairs(periodic, "--periodic").items():
-            space[self._input(name, "--periodic")] = probsurf.Periodic(*numbers(period or "0", "--periodic"))
+            space[self.input(name, "--periodic")] = probsurf.Periodic(*numbers(period or "0", "--periodic"))
         return space
 
     def columns(self) -> list[Column]:
         """Return what to read."""
         o = self.options
-        categories = {self._input(name, "--category") for name in split(o.category)}
+        categories = {self.input(name, "--category") for name in split(o.category)}
         columns = [Column(name, "label" if name in categories else "any") for name in self.inputs]
         columns += [
             Column(name, "label", split(o.classes)) if o.label else Column(name, "count")

@@ -46,7 +46,10 @@ def plot(
     /,
     *,
     output: Output,
-    kind: Literal["overview", "classes", "boundaries", "tuning", "reliability"] = "overview",
+    kind: Literal[
+        "overview", "classes", "boundaries", "tuning", "reliability", "residuals", "effects", "contrast"
+    ] = "overview",
+    baseline: tuple[str, ...] = (),
     showing: Showing = _USUAL,
 ) -> None:
     """Draw a model.
@@ -64,14 +67,19 @@ def plot(
         Ends in .png, .pdf, .svg or .jpg.
     kind
         overview is a curve, maps or slices, as suits the model.
+    baseline
+        For contrast, the value to compare --at against, as NAME=VALUE. Can be repeated.
     """
     from matplotlib.figure import Figure
 
     from probsurf import plots
+    from probsurf.plots.curves import panels
     from probsurf.runtime.atomic import replacing
 
     if output.suffix.lower() not in (".png", ".pdf", ".svg", ".jpg", ".jpeg"):
         raise ValueError(f"Cannot draw to {output}. Use .png, .pdf, .svg or .jpg.")
+    if bool(baseline) != (kind == "contrast"):
+        raise ValueError("--baseline goes with --kind contrast, and is needed there.")
     fitted = open_model(model, output)
     view, figure = _view(fitted, showing), Figure(figsize=(7, 5), layout="constrained")
     match kind:
@@ -85,6 +93,18 @@ def plot(
             plots.tuning_curve(fitted, ax=figure.add_subplot())
         case "reliability":
             plots.reliability(fitted, ax=figure.add_subplot())
+        case "residuals":
+            plots.residuals(fitted, label=view["label"], ax=figure.add_subplot())
+        case "effects":
+            axes = panels(figure, len(view["inputs"] or range(fitted.n_features_in_)), 3.3, 2.8, 4)
+            plots.slices(fitted, ax=axes, **{name: value for name, value in view.items() if name != "t"})
+        case "contrast":
+            sides, where = (
+                (view["at"], held_at(fitted, baseline)),
+                {name: view[name] for name in ("inputs", "label")},
+            )
+            for show, ax in zip(("mean", "chance"), panels(figure, 2, 6, 4.5, 2), strict=True):
+                plots.contrast(fitted, *sides, show, ax=ax, **where)
     with replacing(output) as draft:
         figure.savefig(draft, format=output.suffix[1:].lower(), dpi=130, bbox_inches="tight")
 

@@ -148,14 +148,26 @@ class Inputs:
                     )
         return as_floats(column, "X")
 
+    def encode_column(self, j: int, column: Array, argument: str) -> Array:
+        """Return values of column j as floats. A category must be one that the data had."""
+        try:
+            values = self._encode_column(j, column)
+        except RowError as error:
+            raise RowError(argument, error.row, None, error.value, error.problem) from None
+        require(
+            (values != UNSEEN) | (j not in self.categories), column, argument, "the data have no such level."
+        )
+        return values
+
+    def decode_column(self, j: int, values: Array) -> Array:
+        """Return encoded values of column j, with categories and times as users know them."""
+        if j in self.categories:
+            return np.array(self.categories[j])[values.astype(int)]
+        return np.rint(values * 1e6).astype(np.int64).astype("datetime64[us]") if j in self.times else values
+
     def decode(self, x: Array) -> dict[str, Array]:
-        """Return encoded rows as named columns, with categories and times as users know them."""
-        columns = dict(zip(self.names, x.T, strict=True))
-        for j, labels in self.categories.items():
-            columns[self.names[j]] = np.array(labels)[x[:, j].astype(int)]
-        for j in self.times:
-            columns[self.names[j]] = np.rint(x[:, j] * 1e6).astype(np.int64).astype("datetime64[us]")
-        return columns
+        """Return encoded rows as named columns."""
+        return {name: self.decode_column(j, x[:, j]) for j, name in enumerate(self.names)}
 
     def unseen(self, x: Array) -> Array:
         """Say which encoded rows have a category that the data did not have."""

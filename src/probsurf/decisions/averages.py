@@ -1,6 +1,6 @@
 """Weighted means over regions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,45 +8,23 @@ from scipy import sparse
 
 from probsurf.data.checks import Array, per_row, show
 from probsurf.data.labels import distinct, positions
-from probsurf.posterior import DrawBlock, DrawPosterior, Posterior
+from probsurf.decisions.estimates import Estimates
+from probsurf.posterior import DrawBlock, Posterior
 
-MAX_DRAWN = 1 << 28  # groups × classes × draws
+
+class Average(Estimates):
+    """The `Estimates` of weighted means, one for each group."""
+
+    @property
+    def groups(self) -> Array:
+        """The groups' labels, sorted; ``["all"]`` if none were given."""
+        return self.names
 
 
-class Average(DrawPosterior):
-    """The posterior of weighted means, a row for each group. It has all that a `Posterior` has.
-
-    Attributes
-    ----------
-    groups : ndarray
-        The groups' labels, sorted; ``["all"]`` if none were given.
-    extrapolated_share : ndarray
-        How much of each group's weight is at extrapolated points. Above a half, the group is `extrapolated`.
-    draws : ndarray of shape (n_draws, groups[, q])
-        Joint draws, so that groups can be compared or ranked.
-    """
-
-    def __init__(self, posterior: Posterior, groups: Array, shares: sparse.csr_array, draws: Array) -> None:
-        self.groups, self.draws, self.extrapolated_share = groups, draws, shares.T @ posterior.extrapolated
-        by_group = np.moveaxis(draws, 0, -1)
-        mean = shares.T @ posterior.mean
-        super().__init__(
-            posterior.view,
-            self.extrapolated_share > 0.5,
-            mean,
-            lambda rows: by_group[rows].copy(),
-            len(draws),
-        )
-
-    def columns(
-        self, level: float = 0.95, exceed: Sequence[float] = (), trials: Any = None
-    ) -> dict[str, Array]:
-        """Return the columns of a `Posterior`, between ``group`` and ``extrapolated_share``."""
-        return (
-            {"group": self.groups}
-            | super().columns(level, exceed, trials)
-            | {"extrapolated_share": self.extrapolated_share}
-        )
+def shares_of(weights: Array, group: Array, n_groups: int) -> sparse.csr_array:
+    """Return each row's share of its group's weight, ``(rows, groups)``."""
+    shares = weights / np.bincount(group, weights)[group]
+    return sparse.csr_array((shares, group, np.arange(len(group) + 1)), (len(group), n_groups))
 
 
 def read_groups(weights: Any, groups: Any, n_rows: int) -> tuple[Array, sparse.csr_array]:
@@ -65,21 +43,14 @@ def read_groups(weights: Any, groups: Any, n_rows: int) -> tuple[Array, sparse.c
         raise ValueError(
             f"weights are all zero in the group {show(labels[np.argmin(totals)])}, so it has no average."
         )
-    return labels, sparse.csr_array(
-        (weights / totals[group], group, np.arange(n_rows + 1)), (n_rows, len(labels))
-    )
+    return labels, shares_of(weights, group, len(labels))
 
 
 def average(
     posterior: Posterior, groups: Array, shares: sparse.csr_array, surfaces: Iterable[DrawBlock], n_draws: int
 ) -> Average:
     """Return the averages of joint draws."""
-    shape = (n_draws, len(groups), *posterior.mean.shape[1:])
-    if np.prod(shape, dtype=float) > MAX_DRAWN:
-        raise ValueError(
-            f"{len(groups):,} groups of {n_draws:,} draws are over the limit of {MAX_DRAWN:,} values. Lower n_draws."
-        )
-    totals = np.zeros(shape)
+    totals = np.zeros((n_draws, len(groups), *posterior.mean.shape[1:]))
     for draws, rows, values in surfaces:
         present, group = np.unique(shares.indices[rows], return_inverse=True)
         block = sparse.csc_array(
@@ -88,4 +59,6 @@ def average(
         by_point = np.moveaxis(values, 1, 0)
         sums = block @ by_point.reshape(len(group), -1)
         totals[draws, present] += np.moveaxis(sums.reshape(len(present), *by_point.shape[1:]), 0, 1)
-    return Average(posterior, groups, shares, totals)
+    return Average(
+        posterior.view, "group", groups, shares.T @ posterior.mean, totals, shares.T @ posterior.extrapolated
+    )

@@ -27,8 +27,10 @@ def thompson(draws: Array, allowed: Array) -> Array:
     return np.array(chosen)
 
 
-def most_informative(draws: Array, allowed: Array, n: int, trials: float, level: float | None) -> Array:
-    """Return the `n` candidates whose trials would most cut the variance, summed over all the candidates.
+def most_informative(
+    draws: Array, allowed: Array, n: int, trials: float, level: float | None, weights: Array
+) -> Array:
+    """Return the `n` candidates whose trials would most cut the variance, summed over the candidates by `weights`.
 
     `draws` is ``(draws, candidates, classes)``. With a `level`, each candidate's variance counts as far as the
     side it lies on is in doubt. After each pick the draws shrink as that observation would make them, so that
@@ -40,10 +42,11 @@ def most_informative(draws: Array, allowed: Array, n: int, trials: float, level:
     chosen, free = [], allowed.copy()
     for _ in range(n):
         variance = np.einsum("sdi,sdi->si", spread, spread) + 1e-300
-        weight = np.ones_like(variance)
+        weight = np.broadcast_to(weights / weights.max(), variance.shape)
         if level is not None:  # the derivative, in the variance, of the expected distance on the wrong side
             log_weight = -0.5 * (mean.T - level) ** 2 / variance - 0.5 * np.log(variance)
-            weight = np.exp(log_weight - log_weight.max())
+            log_weight = np.where(weight > 0, log_weight, -np.inf)
+            weight = weight * np.exp(log_weight - log_weight.max())
         # Σ_j weight_j cov(i, j)², through a matrix over pairs of draws and not pairs of candidates.
         gains = np.einsum("sdi,sdi->si", spread, ((spread * weight[:, None]) @ spread.mT) @ spread)
         gains -= variance * np.vecdot(weight, variance)[:, None] / len(draws)  # what chance correlation adds

@@ -84,6 +84,11 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         self.check_fitted()
         return []
 
+    def odds_ratios(self, level: float) -> dict[str, tuple[float, ...]]:
+        """Return a few coefficients as odds ratios with their intervals, for the report. Most models have none."""
+        self.check_fitted()
+        return {}
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = not self._binary_only
@@ -166,6 +171,14 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         other = clone(self)
         other._begin(X, y, trials, sample_weight, other.classes)
         return other
+
+    def as_rows(self, X: Any, y: Any, trials: Any = None, sample_weight: Any = None) -> Locations:
+        """Return the arguments of `fit` encoded, but neither merged nor sorted."""
+        x = self.encode(X)
+        outcome = read_outcome(
+            y, trials, sample_weight, self.classes_, len(x), replicates=self._keeps_replicates
+        )
+        return Locations(x, self._training.space.embed(x), outcome.counts, replicate=outcome.replicate)
 
     def refitted(self, rows: Locations) -> Self:
         """Return a copy that is fitted, and tuned, to some of the rows of `training_`."""

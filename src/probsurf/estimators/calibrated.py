@@ -8,26 +8,32 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from probsurf.data.boxes import bulk_box
-from probsurf.data.checks import Array, generator, one_of
+from probsurf.data.checks import Array, generator, one_of, whole
 from probsurf.data.fields import checked_number
-from probsurf.data.samples import Abridged
+from probsurf.data.samples import Abridged, sample
+from probsurf.decisions.estimates import ANY_NUMBER, Estimates, check_size
 from probsurf.estimators.carrying import carry_over
 from probsurf.estimators.describing import Caution, Shares
+from probsurf.estimators.formula import read_dispersion, read_terms
 from probsurf.estimators.kernel import KernelEstimator
 from probsurf.estimators.summary import Lines
 from probsurf.estimators.terms import fitted_term
 from probsurf.latent import stored
 from probsurf.latent.calibration import calibrate, update
+from probsurf.latent.coefficients import coefficient_draws
 from probsurf.latent.description import lengthscales
 from probsurf.latent.fitted import Calibrated, Scores
+from probsurf.latent.specification import Specification
 from probsurf.posterior import BetaPosterior, View
 from probsurf.posterior.joint import ScoreField
+from probsurf.runtime.threads import blocks, use_threads
 from probsurf.sums.kernels import NAMES, Kernel, make_kernel
 
 MAX_INPUTS = 250  # each adds hyperparameters and features, so the time grows as the cube
 # `partial_fit` retunes once the data have grown by this factor, so all its tuning costs about five final fits.
 _GROWTH = 1.25
 _FEW_LEVELS = 30  # so few say little of the next one, which therefore calls for retuning
+_MOST_LISTED = 30  # levels, in a report's table
 _OUTGROWN = 0.1  # of an input's range
 _NOTABLE_DISPERSION = 0.01  # it doubles the variance of a count of 100 trials
 
@@ -41,6 +47,12 @@ class CalibratedKernelProcess(KernelEstimator):
 
     Parameters
     ----------
+    terms : "auto" or list
+        In a list, a column gives a curve, or an effect for each level. A tuple of columns gives a surface over them;
+        with a category among them, one for each level, shrunk to a shared one. `Linear` gives a slope. Columns that
+        no term names have no effect.
+    dispersion : "auto" or float
+        The correlation between two trials at one place. 0 says that the counts are binomial.
     kernel : {"auto", "gaussian", "matern52", "matern32", "wendland"}
         Of the smooth terms. "auto" is the Gaussian or, if the evidence allows where a term is uneven, Matérn 5/2.
     random_state : int, Generator or None
@@ -74,6 +86,8 @@ class CalibratedKernelProcess(KernelEstimator):
     def __init__(
         self,
         *,
+        terms: Any = "auto",
+        dispersion: float | str = "auto",
         kernel: str = "auto",
         bounds: Any = None,
         space: Any = None,
@@ -85,6 +99,8 @@ class CalibratedKernelProcess(KernelEstimator):
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
+        self.terms = terms
+        self.dispersion = dispersion
         self.kernel = kernel
         self.bounds = bounds
         self.space = space
@@ -111,8 +127,10 @@ class CalibratedKernelProcess(KernelEstimator):
                 "With no trials there is nothing to tune on. BetaKernelProcess can start from a prior."
             )
         assert kernel is None or isinstance(kernel, Kernel)
+        terms = read_terms(self.terms, space.parts, self._training.inputs.names)
+        specification = Specification(kernel, read_dispersion(self.dispersion), *terms)
         sizes = self._training.category_sizes
-        self._keep(calibrate(data, space.parts, sizes, kernel, self._placement()), self._amounts())
+        self._keep(calibrate(data, space.parts, sizes, specification, self._placement()), self._amounts())
         self._warn_unless_converged()
         if not data.in_memory:  # predictions need the weights alone, so the cluster can go
             self._set_training(replace(self._training, data=Abridged.of(data)))
@@ -151,7 +169,10 @@ class CalibratedKernelProcess(KernelEstimator):
         self._model, self._tuned_at, chart = model, tuned_at, model.chart
         self.dispersion_, self.converged_ = model.surface.model.likelihood.dispersion, model.converged
         self.lengthscale_ = chart.space.lengthscale(lengthscales(chart, model.findings) / chart.space.units)
-        terms = [fitted_term(finding, chart, self._training.inputs) for finding in model.findings]
+        terms = [
+            fitted_term(finding, chart, self._training.inputs, 2 * self._positive - 1)
+            for finding in model.findings
+        ]
         self.terms_ = sorted(terms, key=lambda term: -term.size)
 
     @property
@@ -170,6 +191,53 @@ class CalibratedKernelProcess(KernelEstimator):
 
     def _score_field(self) -> ScoreField:
         return Scores(self._model.surface, self._placement())
+
+    def coefficients(self, *, n_draws: int = 4000, random_state: Any = None) -> Estimates:
+        """Return log odds ratios: for one unit of each `Linear` input, and for each level against its category's first.
+
+        The result's `names` are such as ``rain`` and ``sex=m``. The unit of a time is the second. If a category
+        interacts, its levels' log odds are averaged over the training rows. With more than two classes, each class's
+        odds are against the rest.
+        """
+        inputs, chart, surface = self.training_.inputs, self._model.chart, self._model.surface
+        columns = [part.columns[0] for part in chart.space.parts]
+        used = {
+            g for finding in self._model.findings for g in finding.parts if columns[g] in inputs.categories
+        }
+        levels = {g: inputs.categories[columns[g]] for g in sorted(used)}
+        names = [
+            inputs.names[columns[each.parts[0]]] for each in self._model.findings if each.kind == "linear"
+        ]
+        names += [f"{inputs.names[columns[g]]}={label}" for g, labels in levels.items() for label in labels]
+        if not names:
+            raise ValueError("The model has no Linear term and no category. For a curve, use effect.")
+        check_size(len(names), whole(n_draws, "n_draws", 2) * len(surface.mean), "coefficients")
+        rows, rng = (
+            chart.points(sample(self._training.data, 1000, by_trials=True).locations.x),
+            self._generator(random_state),
+        )
+        sizes, at_once = {g: len(labels) for g, labels in levels.items()}, self._score_field().draws_at_once
+        with use_threads(self.n_jobs):
+            found = [
+                coefficient_draws(chart, surface, sizes, rows, each.stop - each.start, rng, self._placement())
+                for each in blocks(n_draws, at_once)
+            ]
+        values = np.dstack([found[0][..., :1], *(each[..., 1:] for each in found)]).transpose(2, 0, 1)
+        if len(self.classes_) == 2:
+            values = (2 * self._positive - 1) * values[..., 0] + 0.0
+        return Estimates(
+            self.view(), "name", np.array(names), values[0], values[1:], np.zeros(len(names)), ANY_NUMBER
+        )
+
+    def odds_ratios(self, level: float) -> dict[str, tuple[float, ...]]:
+        """Return the odds ratios of two classes, if the coefficients are few enough to read."""
+        sizes, kinds = self.training_.category_sizes, {term.kind for term in self.terms_}
+        if len(self.classes_) > 2 or sum(sizes) > _MOST_LISTED or not kinds & {"linear", "levels"}:
+            return {}
+        found = self.coefficients(random_state=0)
+        return dict(
+            zip(found.names.tolist(), map(tuple, np.exp([found.mean, *found.interval(level)]).T), strict=True)
+        )
 
     def tuning(self) -> Shares:
         """Return each term's share of the fitted log odds' variance."""

@@ -22,6 +22,7 @@ from probsurf.latent.calibration import calibrate, refit
 from probsurf.latent.fitted import Calibrated
 from probsurf.latent.likelihood import Likelihood
 from probsurf.latent.rows import latent_classes
+from probsurf.latent.specification import Specification
 from probsurf.sums import Placement
 from probsurf.sums.dense import weights
 from probsurf.sums.kernels import GAUSSIAN, Kernel
@@ -95,7 +96,10 @@ def carry_over(
         return replace(some, counts=trials[:, None] * shares / shares.sum(axis=1, keepdims=True))
 
     wanted = logit(np.clip(p if n_classes == 2 else p / p.sum(axis=1, keepdims=True), 1e-15, 1 - 1e-15))
-    given, model = wanted, calibrate(expected(wanted), space.parts, category_sizes, None, placement)
+    given, model = (
+        wanted,
+        calibrate(expected(wanted), space.parts, category_sizes, Specification(), placement),
+    )
     for _ in range(_CORRECTIONS):
         alpha, beta, _ = model.shapes(some.x, placement)
         shortfall = wanted - np.log(alpha / beta)[:, latent_classes(n_classes)]

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from probsurf.data.boxes import enclosing, extremes, read_bounds
-from probsurf.data.checks import Array, generator, one_of, positive, probability, whole
+from probsurf.data.checks import Array, generator, one_of, per_row, positive, probability, whole
 from probsurf.data.space import first_columns
-from probsurf.decisions import averages, suggestions
+from probsurf.decisions import suggestions
 from probsurf.decisions.boundaries import Boundary, decision_curves
 from probsurf.decisions.crossings import Crossing
-from probsurf.estimators.base import Estimator
+from probsurf.estimators.comparing import ComparingEstimator
 from probsurf.posterior import View
 from probsurf.runtime.progress import progress
 from probsurf.runtime.threads import use_threads
@@ -18,11 +18,8 @@ from probsurf.runtime.threads import use_threads
 MAX_DRAWN = 1 << 31  # values that `sample_surfaces` returns: sixteen gigabytes
 
 
-class DecidingEstimator(Estimator):
+class DecidingEstimator(ComparingEstimator):
     """An estimator with joint draws, and the decisions that need them."""
-
-    def _generator(self, random_state: Any) -> np.random.Generator:
-        return generator(getattr(self, "random_state", None) if random_state is None else random_state)
 
     def _draws(self, x: Array, n_draws: int, rng: np.random.Generator, view: View) -> Array:
         shape = (whole(n_draws, "n_draws"), len(x), *([len(self.classes_)] if view.positive is None else []))
@@ -44,41 +41,6 @@ class DecidingEstimator(Estimator):
         gives the same surfaces whatever X is, so a large map can be drawn in parts.
         """
         return self._draws(self.encode(X), n_draws, generator(random_state), self.view(X))
-
-    def average(
-        self,
-        X: Any,
-        weights: Any = None,
-        groups: Any = None,
-        random_state: Any = None,
-        *,
-        n_draws: int = 2000,
-    ) -> averages.Average:
-        """Return the posterior of the mean probability over the rows of X, for each group.
-
-        Parameters
-        ----------
-        X : array or data frame
-            Points that cover the regions, such as the cells of a map.
-        weights : array of shape (n,), optional
-            Such as each cell's population.
-        groups : array of shape (n,), optional
-            Such as each cell's district.
-
-        Examples
-        --------
-        >>> from probsurf import BetaKernelProcess
-        >>> model = BetaKernelProcess(lengthscale=1, prior="noninformative").fit([[0], [50]], [0, 8], trials=8)
-        >>> model.average([[0], [50], [50]], weights=[3, 1, 1], groups=["north", "north", "south"]).mean
-        array([0.3, 0.9])
-        """
-        x, view = self.encode(X), self.view(X)
-        labels, shares = averages.read_groups(weights, groups, len(x))
-        if not (counted := shares.data > 0).all():
-            x, shares = x[counted], shares[counted]
-        with use_threads(self.n_jobs):
-            surfaces = self._surfaces(x, whole(n_draws, "n_draws", 2), self._generator(random_state), view)
-            return averages.average(self.posterior_at(x, view), labels, shares, surfaces, n_draws)
 
     def _window(self, window: Any, n_inputs: int, method: str) -> Array:
         self.check_fitted()
@@ -151,6 +113,7 @@ class DecidingEstimator(Estimator):
         trials: float = 1,
         safety: tuple[float, float] | None = None,
         label: Any = None,
+        weights: Any = None,
         random_state: Any = None,
     ) -> Array:
         """Return the positions of `n` different rows of `candidates` at which to observe next.
@@ -169,6 +132,8 @@ class DecidingEstimator(Estimator):
             must also be within half the tested range beyond it, or be the next value beyond it.
         label : optional
             The class meant, where there are more than two.
+        weights : array of shape (n,), optional
+            How much each candidate's uncertainty matters, such as its population. For "uncertainty" and "level".
 
         Examples
         --------
@@ -180,6 +145,10 @@ class DecidingEstimator(Estimator):
         x, rng = self.encode(candidates), generator(random_state)
         if one_of(goal, "goal", suggestions.GOALS) != "level" and level is not None:
             raise ValueError(f"level applies to goal='level' only, but goal is {goal!r}.")
+        if weights is not None and goal in ("maximum", "minimum"):
+            raise ValueError(f"weights apply to goal='uncertainty' or 'level', but goal is {goal!r}.")
+        if not (weights := per_row(1 if weights is None else weights, "weights", len(x))).any():
+            raise ValueError("weights are all zero, so no candidate matters.")
         allowed = self._safe(x, safety, label)
         if whole(n, "n") > allowed.sum():
             kind = "candidates" if safety is None else f"candidates within safety={safety!r}"
@@ -192,7 +161,7 @@ class DecidingEstimator(Estimator):
         level = self.threshold if level is None else level
         draws = np.atleast_3d(self._draws(x, suggestions.N_DRAWS, self._generator(random_state), view))
         target = probability(level, "level", closed=False) if goal == "level" else None
-        return suggestions.most_informative(draws, allowed, n, positive(trials, "trials"), target)
+        return suggestions.most_informative(draws, allowed, n, positive(trials, "trials"), target, weights)
 
     def _safe(self, x: Array, safety: Any, label: Any) -> Array:
         if safety is None:

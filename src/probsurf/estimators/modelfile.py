@@ -16,6 +16,7 @@ from probsurf.data.checks import Array
 from probsurf.data.fields import FieldError, expect
 from probsurf.data.inputs import Inputs
 from probsurf.data.space import Part, Periodic, Space
+from probsurf.estimators.formula import Linear
 from probsurf.estimators.migration import migrate
 from probsurf.latent import stored
 from probsurf.partition.sampling import Run
@@ -26,7 +27,7 @@ FORMAT, VERSION = "probsurf model", 2
 
 # The only dataclasses that a file may hold. Their names, and their fields' names, are part of the format.
 DATACLASSES: dict[str, type] = {
-    kind.__name__: kind for kind in (Inputs, Lattice, Part, Run, Space, *stored.CLASSES)
+    kind.__name__: kind for kind in (Inputs, Lattice, Linear, Part, Run, Space, *stored.CLASSES)
 }
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from probsurf.data.checks import Array
 from probsurf.data.inputs import Inputs
 from probsurf.data.samples import sample
-from probsurf.data.space import column_position
+from probsurf.data.space import Part, column_position
+from probsurf.estimators.base import Estimator
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.posterior import Posterior, View
 
@@ -30,11 +31,18 @@ def named_coordinates(names: Sequence[str]) -> list[int]:
     return []
 
 
-def coordinates(model: DecidingEstimator) -> list[int]:
-    """Return the model's east and north inputs, known by their space or their names, or nothing."""
-    tied = [list(part.columns[:2]) for part in model.training_.space.parts if len(part.columns) > 1]
-    named = named_coordinates(model.training_.inputs.names)
+def place_columns(parts: Sequence[Part], names: Sequence[str]) -> list[int]:
+    """Return the east and north inputs, known by their space or their names, or nothing."""
+    tied, named = (
+        [list(part.columns[:2]) for part in parts if len(part.columns) > 1],
+        named_coordinates(names),
+    )
     return named if named and (not tied or set(named) == set(tied[0])) else tied[0] if tied else []
+
+
+def coordinates(model: Estimator) -> list[int]:
+    """Return the model's `place_columns`."""
+    return place_columns(model.training_.space.parts, model.training_.inputs.names)
 
 
 def map_axes(model: DecidingEstimator) -> list[int]:

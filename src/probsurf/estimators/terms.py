@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from scipy.special import ndtri
+
 from probsurf.data.inputs import Inputs
 from probsurf.estimators.summary import describe
 from probsurf.latent.chart import Chart
 from probsurf.latent.description import MATTERS, Finding
 
+_VISIBLE = 0.1  # a log odds ratio that three digits show well
 _SECONDS = {"years": 365.25 * 86_400, "days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
@@ -18,7 +22,7 @@ class FittedTerm:
     ----------
     inputs : tuple of str
         The columns that it depends on.
-    kind : {"slope", "smooth", "rough", "levels"}
+    kind : {"slope", "smooth", "rough", "levels", "linear"}
         A smooth or rough term with a category among its inputs has a curve or a map for each level.
     size : float
         The standard deviation of its fitted log odds over the rows.
@@ -52,8 +56,20 @@ def _distance(length: float, name: str, g: int, chart: Chart, inputs: Inputs) ->
     return f"{_number(length)} units of {name}" + " near its median" * (g in chart.warps)
 
 
-def fitted_term(finding: Finding, chart: Chart, inputs: Inputs) -> FittedTerm:
-    """Return a finding in the user's own terms."""
+def _odds_ratio(mean: float, sd: float, is_time: bool) -> str:
+    """Return a slope as an odds ratio, for a step of the input that is large enough for its digits to show."""
+    step, unit = 10 ** np.ceil(np.log10(_VISIBLE / max(abs(mean), sd))), ""
+    if is_time:
+        unit = next((unit for unit, seconds in _SECONDS.items() if step * 10 >= seconds), "seconds")
+        step, unit = _SECONDS[unit], unit[:-1]
+    elif _VISIBLE / 10 < max(abs(mean), sd) < 3:
+        step = 1
+    ratio, low, high = np.exp(np.clip(step * (mean + sd * ndtri([0.5, 0.025, 0.975])), -700, 700))
+    return f"odds ratio {ratio:.3g} (95%: {low:.3g} to {high:.3g}) for each {unit or f'step of {step:g}'}"
+
+
+def fitted_term(finding: Finding, chart: Chart, inputs: Inputs, sign: int) -> FittedTerm:
+    """Return a finding in the user's own terms. `sign` is −1 if results describe the first of two classes."""
     parts = [chart.space.parts[g] for g in finding.parts]
     names = [" and ".join(inputs.names[j] for j in part.columns) for part in parts]
     lengths = [
@@ -62,6 +78,8 @@ def fitted_term(finding: Finding, chart: Chart, inputs: Inputs) -> FittedTerm:
     ]
     if finding.kind == "slope":
         what = "one sine wave" if parts[0].kind == "periodic" else "a trend"
+    elif finding.kind == "linear":
+        what = "linear"
     elif finding.kind == "levels":
         what = f"an effect for each {'level' if len(parts) == 1 else 'combination of levels'}"
     else:
@@ -71,12 +89,14 @@ def fitted_term(finding: Finding, chart: Chart, inputs: Inputs) -> FittedTerm:
         what + " on a warped scale" * any(g in chart.warps for g in finding.parts),
         f"size {finding.size:.2f}",
     ]
-    if finding.size < MATTERS / 2:
+    if finding.coefficient:
+        mean, sd = finding.coefficient
+        words.append(_odds_ratio(sign * mean, sd, parts[0].columns[0] in inputs.times))
+    elif finding.size < MATTERS / 2:
         words = [f"{what}: next to none", words[1]]
     elif finding.change is not None:
-        words.append(
-            f"{'rising' if finding.change > 0 else 'falling'} by {abs(finding.change):.2f} from lowest to highest"
-        )
+        direction = "rising" if sign * finding.change > 0 else "falling"
+        words.append(f"{direction} by {abs(finding.change):.2f} from lowest to highest")
     elif lengths:
         words.append("range " + " by ".join(_distance(*each, chart, inputs) for each in lengths))
         words += ["stronger in some places than others"] * finding.is_uneven

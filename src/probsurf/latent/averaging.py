@@ -80,7 +80,7 @@ def _faint_parts(surface: Surface, peak: Peak) -> Iterator[_FaintPart]:
 def with_cautious_amplitudes(peak: Peak, placement: Placement) -> Peak:
     """Return the fit with each uncertain amplitude raised, but less so where the data speak against its term."""
     model, rise = peak.fit.model, np.zeros(len(peak.slope))
-    amplitudes = [part.start for part in model.slices[1:]]
+    amplitudes = [part.start for part in model.slices[1:] if part.stop > part.start]
     if peak.fit.degrees_of_freedom < _FAINT:  # otherwise the slopes add little to any interval
         amplitudes += range(model.slices[0].stop)
     rise[amplitudes] = np.minimum(2 / peak.curvature.diagonal()[amplitudes], _MOST_RISE)

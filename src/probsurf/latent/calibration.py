@@ -16,9 +16,9 @@ from probsurf.latent.description import describe
 from probsurf.latent.fitted import Calibrated
 from probsurf.latent.neighbourhoods import neighbourhoods
 from probsurf.latent.search import Search
+from probsurf.latent.specification import Specification
 from probsurf.latent.summaries import Summaries
 from probsurf.sums import Placement
-from probsurf.sums.kernels import Kernel
 
 _WARP_LOG_ODDS = 1.0  # a warp is proposed only for very uneven inputs, where the plain chart hides detail
 _CLEAR_RISE = 2.0  # standard errors; a quarter more data of the same kind moves an estimate by half of one
@@ -33,14 +33,14 @@ def calibrate(
     data: Data,
     parts: tuple[Part, ...],
     category_sizes: Sequence[int],
-    kernel: Kernel | None,
+    specification: Specification,
     placement: Placement,
 ) -> Calibrated:
     """Choose the chart and the terms, learn the hyperparameters, and fit the data."""
     x = _some_inputs(data)
     searches = [
-        Search(Summaries(data, chart, chart.points(x), tuple(category_sizes)), kernel, placement)
-        for chart in Chart.candidates(parts, x)
+        Search(Summaries(data, chart, chart.points(x), tuple(category_sizes)), specification, placement)
+        for chart in Chart.candidates(parts, x, specification.linear)
     ]
     if len(searches) == 1:
         search = searches[0]

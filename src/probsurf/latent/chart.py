@@ -1,5 +1,6 @@
 """The coordinates in which terms live. The data fill about the unit box, whatever `bounds` the user gave."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -29,8 +30,11 @@ class Chart:
     box: Array
 
     @classmethod
-    def candidates(cls, parts: tuple[Part, ...], x: Array) -> list["Chart"]:
-        """Return the plain chart of some encoded rows and, if any input lies very unevenly, the warped one."""
+    def candidates(cls, parts: tuple[Part, ...], x: Array, linear: Collection[int]) -> list["Chart"]:
+        """Return the plain chart of some encoded rows and, if an input lies very unevenly, the warped one.
+
+        The `linear` parts are never warped.
+        """
         space = Space.around(parts, x, bulk_box(x))
         points, starts = space.embed(x), space.metric.starts
         spheres = [g for g, part in enumerate(parts) if part.kind == "sphere"]
@@ -38,7 +42,9 @@ class Chart:
             g for g in spheres if _directions(space, g, points)[:, 2].min() > np.cos(_WIDEST_REGION)
         )
         proposed = {
-            g: warps.propose(points[:, starts[g]]) for g, part in enumerate(parts) if part.kind == "line"
+            g: warps.propose(points[:, starts[g]])
+            for g, part in enumerate(parts)
+            if part.kind == "line" and g not in linear
         }
         choices = [{}, {g: warp for g, warp in proposed.items() if warp}]
         charts = [cls(space, each, regions, np.empty((0, 2))) for each in choices[: 1 + bool(choices[1])]]

@@ -6,13 +6,14 @@ import numpy as np
 
 from probsurf.data.checks import Array
 from probsurf.latent.chart import Chart
+from probsurf.latent.coefficients import linear_slopes
 from probsurf.latent.rows import Rows
 from probsurf.latent.surface import Surface, contributions
-from probsurf.latent.terms import Multilevel, Smooth
+from probsurf.latent.terms import Coefficients, Multilevel, Smooth
 from probsurf.sums import Placement
 
 MATTERS = 0.1  # a size that moves a probability of ½ by 0.025
-KINDS = ("slope", "smooth", "rough", "levels")
+KINDS = ("slope", "smooth", "rough", "levels", "linear")
 _MEASURED = 1000  # rows, over which sizes are taken
 
 
@@ -31,6 +32,7 @@ class Finding:
     ranges: tuple[float, ...] = ()
     change: float | None = None
     is_uneven: bool = False
+    coefficient: tuple[float, float] | None = None  # a linear term's mean and sd, where there are two classes
 
 
 def describe(chart: Chart, surface: Surface, rows: Rows, placement: Placement) -> tuple[Finding, ...]:
@@ -48,13 +50,15 @@ def describe(chart: Chart, surface: Surface, rows: Rows, placement: Placement) -
         surface.mean[:, numbering.places[0]].T[1:],
     )
     findings = []
-    for g in chart.varying_parts:
-        axes = chart.axes[g]
-        change = float(rises[axes[0], 0] * np.ptp(chart.box[axes[0]])) if rises[axes].size == 1 else None
+    for g in (g for g in chart.varying_parts if chart.axes[g][0] in slopes.axes):
+        axes = np.searchsorted(slopes.axes, chart.axes[g])
+        change = float(rises[axes[0], 0] * np.ptp(slopes.basis[axes[0]])) if rises[axes].size == 1 else None
         findings.append(Finding("slope", (g,), size(lines[:, axes] @ rises[axes]), change=change))
     for term, values in zip(
         others, contributions(surface.model, numbering, surface.mean, points, placement)[1:], strict=True
     ):
+        if isinstance(term, Coefficients):
+            continue
         parts, first_axes = np.unique(chart.part_of[term.axes], return_index=True)
         finding = "levels", tuple(parts.tolist()), size(values)
         if isinstance(term, Smooth | Multilevel):
@@ -66,6 +70,13 @@ def describe(chart: Chart, surface: Surface, rows: Rows, placement: Placement) -
             )
         else:
             findings.append(Finding(*finding))
+    for g, (mean, sd) in linear_slopes(chart, surface).items():
+        coefficient = (float(mean[0]), float(sd[0])) if len(mean) == 1 else None
+        findings.append(
+            Finding(
+                "linear", (g,), size(points[:, chart.axes[g]] * mean * chart.unit(g)), coefficient=coefficient
+            )
+        )
     curved = {g for each in findings if each.kind != "slope" and each.size > MATTERS / 2 for g in each.parts}
     return tuple(replace(each, change=None) if each.parts[0] in curved else each for each in findings)
 

@@ -4,7 +4,7 @@ Given sites with values z, the model is a Gaussian regression: z has the covaria
 weights' prior covariance and W⁻¹ is each site's variance plus the noise that the features leave out.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -53,7 +53,7 @@ class Model:
         """Return the model with other hyperparameters."""
         terms = tuple(term.at(parameters[part]) for term, part in zip(self.terms, self.slices, strict=True))
         return Model(
-            self.offset, terms, Likelihood(parameters[self.slices[-1].stop :], self.likelihood.usual_cluster)
+            self.offset, terms, replace(self.likelihood, parameters=parameters[self.slices[-1].stop :])
         )
 
     def prior(self, numbering: Numbering) -> tuple[Array, Array, float]:

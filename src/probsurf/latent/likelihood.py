@@ -56,11 +56,12 @@ def log_normaliser(trials: Any, concentration: Any, is_binomial: bool) -> Any:
 class Likelihood:
     """Counts whose trials have the correlation `dispersion` within one cluster.
 
-    `parameters` holds its logit, or nothing if it is held at 0. `usual_cluster` is a typical cluster's trials.
+    `parameters` holds its logit, or nothing if it is `held` at a value. `usual_cluster` is a typical cluster's trials.
     """
 
     parameters: Array
     usual_cluster: float = 1.0
+    held: float = 0.0
 
     @classmethod
     def dispersed(cls, usual_cluster: float) -> "Likelihood":
@@ -79,7 +80,7 @@ class Likelihood:
     @property
     def dispersion(self) -> float:
         """The correlation between two trials of one cluster."""
-        return float(expit(self.parameters).sum())
+        return float(expit(self.parameters).sum()) + self.held
 
     def design_effect(self, cluster: Array) -> Array:
         """Return 1 + (m − 1) ρ: how many trials, in clusters of m, are worth one independent trial."""

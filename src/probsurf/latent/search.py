@@ -15,14 +15,14 @@ from probsurf.latent.regression import regression
 from probsurf.latent.rows import Rows, overall_log_odds
 from probsurf.latent.screening import Residuals
 from probsurf.latent.sites import Normal
+from probsurf.latent.specification import Specification
 from probsurf.latent.stretches import stretches
 from probsurf.latent.structure import Proposal, Structure
 from probsurf.latent.summaries import Summaries
 from probsurf.latent.surface import mean_log_odds
-from probsurf.latent.terms import Multilevel, Slopes
+from probsurf.latent.terms import Coefficients, Multilevel, Slopes
 from probsurf.posterior.special import logistic
 from probsurf.sums import Placement
-from probsurf.sums.kernels import Kernel
 
 # A summary is too small once its rows' mean leverage passes these. A box may be fitted closely; a sample leaves out
 # rows that would show finer detail.
@@ -73,7 +73,7 @@ class Search:
     """The search in one chart. `tried` names the proposals so far."""
 
     summaries: Summaries
-    kernel: Kernel | None
+    specification: Specification
     placement: Placement
     tried: set[tuple] = field(default_factory=set)
 
@@ -83,7 +83,9 @@ class Search:
 
     @cached_property
     def _structure(self) -> Structure:
-        return Structure(self.summaries.chart, self.kernel, len(self._offset), self.summaries.category_sizes)
+        return Structure(
+            self.summaries.chart, self.specification, len(self._offset), self.summaries.category_sizes
+        )
 
     @cached_property
     def _is_table(self) -> bool:
@@ -100,11 +102,15 @@ class Search:
 
         With one row for each hospital, what sets a hospital apart is what the user asks about, and not noise.
         """
-        rows = self.summaries.screened
-        if (
-            rows.cluster.max() <= 1
-            or self._is_table
-            or len(self.summaries.data) < _REPLICATED * max(self.summaries.n_levels, 1)
+        rows, held, terms = self.summaries.screened, self.specification.dispersion, self.specification.terms
+        if held is not None or rows.cluster.max() <= 1:
+            return Likelihood(np.empty(0), held=held or 0.0)
+        chart, sizes = self.summaries.chart, self.summaries.category_sizes
+        n_levels = [
+            n for g, n in enumerate(sizes, len(chart.numeric_parts)) if terms is None or (g,) in terms
+        ]
+        if (terms is None and self._is_table) or len(self.summaries.data) < _REPLICATED * max(
+            n_levels, default=1
         ):
             return Likelihood(np.empty(0))
         return Likelihood.dispersed(float(np.median(rows.cluster[rows.cluster > 1])))
@@ -124,6 +130,9 @@ class Search:
         slopes = Slopes.over(self.summaries.chart.box, self.summaries.some)
         likelihood, (slopes, trend) = self._first_likelihood(), regression(slopes, rows, self._offset)
         others = self._structure.first_terms(_residuals(rows, likelihood, trend), self._is_table)
+        slopes = slopes.only(self._structure.sloping_axes)
+        if linear := self.specification.linear:
+            others = *others, Coefficients.over(self._structure.axes(linear), self.summaries.some)
         model = Model(self._offset, (slopes, *others), likelihood)
         start = Start.from_guess(rows, model, Normal(trend, np.ones(trend.shape)), _FIRST_VARIANCE)
         return (
@@ -183,7 +192,8 @@ class Search:
         """
         rows, model = peak.fit.rows, peak.fit.model
         is_saturated = np.minimum(rows.successes, rows.failures)[:, rows.trials > 1] == 0
-        if model.likelihood.dispersion < _LARGE_DISPERSION or is_saturated.mean() < 0.5:
+        is_large = len(model.likelihood.parameters) and model.likelihood.dispersion > _LARGE_DISPERSION
+        if not is_large or is_saturated.mean() < 0.5:
             return peak
         other = peak
         for likelihood in Likelihood(np.empty(0)), Likelihood.dispersed(model.likelihood.usual_cluster):
@@ -203,7 +213,9 @@ class Search:
         may_miss = not len(likelihood.parameters) or excess > _NOTABLE_EXCESS * min(
             1, rows.cluster.mean() / 10
         )
-        for thorough in [False] + [True] * bool(may_miss and len(self.summaries.chart.axes) > 1):
+        for thorough in [False] + [True] * bool(
+            may_miss and self._structure.is_free and len(self.summaries.chart.axes) > 1
+        ):
             found = self._structure.additions(fit.model.terms, residuals, thorough)
             yield from [each for each in found if each.name not in self.tried][:_TRIED_AT_ONCE]
 
@@ -220,10 +232,10 @@ class Search:
         structure, n_terms = self._structure, len(peak.fit.model.terms)
         peak = self._resolved(self._improved(peak, structure.smoother, n_terms))
         peak = self._with_edges(peak)
-        peak = self._improved(peak, structure.additive, 1)
+        peak = self._improved(peak, structure.additive, int(structure.is_free))
         peak = self._improved(peak, lambda fit: stretches(fit, structure, self.placement), _MOST_STRETCHES)
         peak = self._improved(peak, self._additions, _MOST_ADDITIONS)
-        peak = self._improved(peak, structure.joint, 1)
+        peak = self._improved(peak, structure.joint, int(structure.is_free))
         peak = self._improved(peak, structure.uneven, _MOST_ADDITIONS)
         peak = self._improved(peak, structure.rougher, _MOST_ADDITIONS)
         return climb(peak.fit.model, Start.at(peak), self.placement)

@@ -13,7 +13,7 @@ from probsurf.latent.fitted import Calibrated
 from probsurf.latent.likelihood import Likelihood
 from probsurf.latent.neighbourhoods import Neighbourhood
 from probsurf.latent.surface import Surface
-from probsurf.latent.terms import Effects, Multilevel, Slopes, Smooth, Term
+from probsurf.latent.terms import Coefficients, Effects, Multilevel, Slopes, Smooth, Term
 from probsurf.latent.terms.smooth import Centres
 from probsurf.latent.terms.splines import Splines
 from probsurf.latent.terms.unevenness import n_cosines
@@ -22,7 +22,7 @@ from probsurf.sums.kernels import NAMES, Kernel
 
 CLASSES = (
     *(Calibrated, Chart, Warp, Finding, Neighbourhood, Surface, Numbering, Model, Likelihood),
-    *(Slopes, Smooth, Centres, Kernel, Metric, Multilevel, Effects, Splines),
+    *(Slopes, Coefficients, Smooth, Centres, Kernel, Metric, Multilevel, Effects, Splines),
 )
 
 
@@ -70,10 +70,13 @@ def _check_term(term: Term, chart: Chart) -> None:
     n_axes = len(checked_array(term.axes, "A term's axes", (None,), "i", low=0, high=len(chart.part_of) - 1))
     match term:
         case Slopes():
-            checked_array(term.basis, "The slopes' basis", (chart.n_numeric, 2))
-            checked_array(term.parameters, "The slopes' parameters", (chart.n_numeric,), high=50)
-            checked_array(term.usual, "The slopes' usual sizes", (chart.n_numeric,), low=POSITIVE)
-            checked_array(term.axes, "The slopes' axes", (chart.n_numeric,), "i")
+            checked_array(term.basis, "The slopes' basis along their axes", (n_axes, 2))
+            checked_array(term.parameters, "The slopes' parameters", (n_axes,), high=50)
+            checked_array(term.usual, "The slopes' usual sizes", (n_axes,), low=POSITIVE)
+        case Coefficients():
+            checked_array(term.basis, "The coefficients' basis along their axes", (2, n_axes))
+            checked_array(term.basis[1], "The coefficients' sds", (n_axes,), low=POSITIVE)
+            checked_array(term.parameters, "The coefficients' parameters", (0,))
         case Smooth():
             ends = checked_array(term.ends, "A term's ends", (None,), "i", low=1)
             expect(
@@ -103,6 +106,7 @@ def check(model: Calibrated, parts: tuple[Part, ...], n_latent: int) -> Calibrat
         _check_term(term, chart)
     checked_array(surface.model.offset, "The offset", (n_latent,))
     likelihood = surface.model.likelihood
+    checked_number(likelihood.held, "The likelihood's held dispersion", low=0, high=1)
     is_dispersed = checked_number(likelihood.usual_cluster, "The likelihood's usual cluster", low=1) > 1
     checked_array(likelihood.parameters, "The likelihood's parameters", (int(is_dispersed),))
     n_sparse, numbering = sum(term.n_weights for term in terms if term.is_sparse), surface.numbering

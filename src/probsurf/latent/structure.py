@@ -12,6 +12,7 @@ from probsurf.latent.chart import Chart
 from probsurf.latent.description import MATTERS
 from probsurf.latent.evidence import Fit
 from probsurf.latent.screening import Residuals, interactions, strongest_detail
+from probsurf.latent.specification import Specification
 from probsurf.latent.terms import Effects, Multilevel, Smooth, Term
 from probsurf.latent.terms.splines import KEY_BITS
 from probsurf.runtime.threads import run_all
@@ -31,6 +32,7 @@ _ADDITIVE = 0.9  # of a map's variance; if a sum of two curves has more, that is
 _WHOLE_SD, _WHOLE_RANGE = 1.3, 1.6
 # The log prior odds against each kind of change. An interaction's grow with the log of how many were tested.
 _SMOOTH_COST, _MATERN_COST, _ADDITIVE_COST, _INTERACTION_COST, _DETAIL_COST = -0.7, -1.0, 1.0, -1.5, 7.0
+_UNCLEAR_FIELD, _LEVELS_FIELD = (0.5, 0.4), (0.3, 0.4)  # a first sd and range, where nothing suggests others
 _ORDER_COST = 1.0  # for each member of an interaction beyond two
 _GROWTH_ROOM = 2  # a category may gain levels before the model is tuned again
 _MOST_PAIRED_PARTS = 5  # which have ten pairs
@@ -58,12 +60,25 @@ def swapped(terms: Sequence[Term], k: int, *others: Term) -> tuple[Term, ...]:
 
 @dataclass(frozen=True)
 class Structure:
-    """Makes terms over a `chart`'s parts. Smooth ones have the `kernel`, and fewer centres if classes are many."""
+    """Makes terms over a `chart`'s parts. Smooth ones have fewer centres if classes are many."""
 
     chart: Chart
-    kernel: Kernel | None
+    specification: Specification
     n_latent: int
     category_sizes: tuple[int, ...]
+
+    @property
+    def is_free(self) -> bool:
+        """Whether the evidence chooses which inputs the terms are over."""
+        return self.specification.terms is None
+
+    @property
+    def sloping_axes(self) -> Array:
+        """The numeric coordinates of the curves and the surfaces, each of which has a trend too."""
+        numeric, terms = np.arange(self.chart.n_numeric), self.specification.terms
+        if terms is None:
+            return numeric
+        return numeric[np.isin(self.chart.part_of[numeric], [g for term in terms for g in term])]
 
     def axes(self, parts: Sequence[int]) -> Array:
         """Return the coordinates of some parts."""
@@ -86,36 +101,62 @@ class Structure:
     def _smooth(self, parts: Sequence[int], usual_amplitude: float) -> Smooth:
         most = _MOST_CENTRES[min(self._n_inputs(parts), len(_MOST_CENTRES)) - 1] / self.n_latent**0.25
         ends = np.cumsum([len(self.chart.axes[g]) for g in parts])
-        kernel, most = self.kernel or Kernel(GAUSSIAN), max(most, _MOST_CENTRES[0])
+        kernel, most = self.specification.kernel or Kernel(GAUSSIAN), max(most, _MOST_CENTRES[0])
         return Smooth.over(self.axes(parts), ends, kernel, usual_amplitude, int(most))
 
-    def first_terms(self, residuals: Residuals, is_table: bool) -> tuple[Term, ...]:
-        """Return a field for each place, a curve for each other input, and an effect for each level.
+    def _usual_groups(self, is_table: bool) -> list[tuple[int, ...]]:
+        """Return the parts of a field for each place, a curve for each other input, and an effect for each level.
 
-        Two lines with nothing else numeric are a place too, and so is a lone input. A field starts at the scale
-        where the `residuals` from the overall rate agree most.
+        Two lines with nothing else numeric are a place too. In a table, each cell may differ.
         """
-        chart, parts, categories = self.chart, self.chart.varying_parts, self.chart.category_axes
+        chart, parts = self.chart, tuple(self.chart.varying_parts)
+        categories = tuple(range(len(chart.numeric_parts), len(chart.axes)))
         is_map = len(parts) == 2 and all(chart.space.parts[g].kind == "line" for g in parts)
-        terms: list[Term] = []
-        for each in [parts] if is_map else [[g] for g in parts]:
-            axes, is_field = self.axes(each), len(parts) == 1 or self._n_inputs(each) > 1
-            if len(axes) == 1 and len(np.unique(residuals.points[:, axes])) < 3:
-                continue  # two values show a slope and no more
-            if is_field and len(axes) <= _MOST_LEVEL_AXES:
-                detail = strongest_detail(residuals, axes)
-                scale, sd = (
-                    (detail.scale, np.clip(max(_WHOLE_SD * detail.sd, residuals.excess_sd), 0.2, 2))
-                    if detail.z > _CLEAR_DETAIL
-                    else (0.25, 0.5)
-                )
-                terms.append(Multilevel.over(axes, 0, sd, _WHOLE_RANGE * scale))
-            else:
-                terms.append(self._smooth(each, _SURFACE_AMPLITUDE if is_field else _CURVE_AMPLITUDE))
-        terms += [Effects.over(np.array([axis])) for axis in categories]
-        if is_table and len(categories) > 1 and self.has_keys_for(categories):
-            terms.append(Effects.over(np.array(categories)))  # each cell of the table may differ
-        return tuple(terms)
+        has_cells = is_table and len(categories) > 1 and self.has_keys_for(chart.category_axes)
+        return (
+            [parts] * is_map
+            + [(g,) for g in (() if is_map else parts) + categories]
+            + [categories] * has_cells
+        )
+
+    def _first_term(self, parts: tuple[int, ...], residuals: Residuals) -> Iterator[Term]:
+        """Yield the term over some parts. A field, or a lone input's curve, starts where the residuals agree most."""
+        chart = self.chart
+        numeric, categories = (
+            [g for g in parts if g in chart.varying_parts],
+            parts[sum(g in chart.numeric_parts for g in parts) :],
+        )
+        if not numeric and not categories:
+            return
+        axes, is_field = (
+            self.axes([*numeric, *categories]),
+            len(chart.varying_parts) == 1 or self._n_inputs(numeric) > 1,
+        )
+        if categories and not self.has_keys_for(axes):
+            raise ValueError("A term has too many inputs, for categories with so many levels.")
+        if categories:
+            yield self._for_each_level(axes, len(categories))
+        elif len(axes) == 1 and len(np.unique(residuals.points[:, axes])) < 3:
+            return  # two values show a slope and no more
+        elif not is_field or len(axes) > _MOST_LEVEL_AXES:
+            yield self._smooth(numeric, _SURFACE_AMPLITUDE if is_field else _CURVE_AMPLITUDE)
+        elif (detail := strongest_detail(residuals, axes)).z > _CLEAR_DETAIL:
+            sd = np.clip(max(_WHOLE_SD * detail.sd, residuals.excess_sd), 0.2, 2)
+            yield Multilevel.over(axes, 0, sd, _WHOLE_RANGE * detail.scale)
+        else:
+            yield Multilevel.over(axes, 0, *_UNCLEAR_FIELD)
+
+    @staticmethod
+    def _for_each_level(axes: Array, n_categories: int) -> Term:
+        is_field = len(axes) > n_categories
+        return Multilevel.over(axes, n_categories, *_LEVELS_FIELD) if is_field else Effects.over(axes)
+
+    def first_terms(self, residuals: Residuals, is_table: bool) -> tuple[Term, ...]:
+        """Return the user's terms, or the usual ones."""
+        groups = (
+            self._usual_groups(is_table) if self.specification.terms is None else self.specification.terms
+        )
+        return tuple(term for parts in groups for term in self._first_term(parts, residuals))
 
     def smoother(self, fit: Fit) -> Iterator[Proposal]:
         """Yield each field as a smooth surface instead, if centres could carry it."""
@@ -202,14 +243,14 @@ class Structure:
     def rougher(self, fit: Fit) -> Iterator[Proposal]:
         """Yield each uneven Gaussian curve or surface with the Matérn kernel, which is less sure of its calm places."""
         for k, term in enumerate(fit.model.terms):
-            if isinstance(term, Smooth) and self.kernel is None and term.is_uneven:
+            if isinstance(term, Smooth) and self.specification.kernel is None and term.is_uneven:
                 rougher = term.with_kernel(Kernel(MATERN52), _MATERN_WIDENING)
                 yield Proposal(("rougher", k), swapped(fit.model.terms, k, rougher), _MATERN_COST)
 
     def _scanned(self, surfaces: set[tuple[int, ...]], thorough: bool) -> list[tuple[int, ...]]:
         """Return the sets of parts in which to look for detail. Among many inputs, a map's two lie side by side."""
         parts = self.chart.varying_parts
-        found = surfaces | {(g,) for g in parts}
+        found = surfaces | {(g,) for g in parts if self.is_free}
         if thorough:
             pairs = combinations(parts, 2) if len(parts) <= _MOST_PAIRED_PARTS else pairwise(parts)
             found = {*pairs, tuple(parts)} - found
@@ -234,14 +275,15 @@ class Structure:
                     ("detail", parts, detail.scale), (*terms, rough), _DETAIL_COST, detail.scale
                 )
                 found.append((detail.z**2 / 2, proposal))
-        groups: list[tuple[int, ...]] = [(g,) for g in chart.varying_parts]
+        groups: list[tuple[int, ...]] = [(g,) for g in chart.varying_parts if self.is_free]
         if (
             len(groups) == 2
             and (whole := tuple(chart.varying_parts)) in surfaces
             and len(self.axes(whole)) == 2
         ):
             groups = [whole]
-        tests = list(interactions(residuals, list(map(self.axes, groups)), chart.category_axes, thorough))
+        category_axes = chart.category_axes if self.is_free else []
+        tests = list(interactions(residuals, list(map(self.axes, groups)), category_axes, thorough))
         orders = Counter(len(positions) + len(categories) for _, positions, categories in tests)
         for gain, positions, categories in tests:
             order = len(positions) + len(categories)
@@ -268,7 +310,7 @@ class Structure:
             has_it = any(term.is_sparse and np.array_equal(term.axes, axes) for term in terms)
             if has_it or len(axes) - len(categories) > _MOST_LEVEL_AXES or not self.has_keys_for(axes):
                 return ()
-            return *terms, Multilevel.over(axes, len(categories), 0.3, 0.4) if parts else Effects.over(axes)
+            return *terms, self._for_each_level(axes, len(categories))
         surfaces = [
             term
             for term in terms

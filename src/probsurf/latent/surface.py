@@ -153,18 +153,22 @@ class Surface:
         parts = run_all(lambda rows: self.evaluate(points[rows], placement).total, self.tasks(len(points)))
         return Normal(np.hstack([each.mean for each in parts]), np.hstack([each.variance for each in parts]))
 
-    def scores(
-        self, n_draws: int, rng: np.random.Generator, placement: Placement
-    ) -> Callable[[Array], Array]:
-        """Return a function from points to standard normal scores that vary as the log odds' draws do."""
-        (n_latent, n_weights, n_shifts), terms = self.prepared().shifts.shape, self.model.terms
-        weights = np.hstack(
+    def deviations(self, n_draws: int, rng: np.random.Generator) -> Array:
+        """Return draws of the weights less their mean, ``(weights, latent classes × draws)``."""
+        _, n_weights, n_shifts = self.shifts.shape
+        return np.hstack(
             [
                 factor.backward(rng.standard_normal((n_weights, n_draws)))
                 + shifts @ rng.standard_normal((n_shifts, n_draws))
                 for factor, shifts in zip(self.factors, self.shifts, strict=True)
             ]
         )
+
+    def scores(
+        self, n_draws: int, rng: np.random.Generator, placement: Placement
+    ) -> Callable[[Array], Array]:
+        """Return a function from points to standard normal scores that vary as the log odds' draws do."""
+        n_latent, terms, weights = len(self.mean), self.model.terms, self.prepared().deviations(n_draws, rng)
         remainders = [
             term.noise_draws(n_latent * n_draws, np.random.default_rng(rng.integers(2**63))) for term in terms
         ]

@@ -10,15 +10,18 @@ Examples
 
 from probsurf.plots.checks import reliability, tuning_curve
 from probsurf.plots.curves import curve, slices
+from probsurf.plots.differences import contrast, residuals
 from probsurf.plots.maps import boundaries, class_regions, surface
 from probsurf.plots.overview import overview
 
 __all__ = [
     "boundaries",
     "class_regions",
+    "contrast",
     "curve",
     "overview",
     "reliability",
+    "residuals",
     "slices",
     "surface",
     "tuning_curve",

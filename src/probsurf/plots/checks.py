@@ -11,7 +11,7 @@ from probsurf.plots.common import Artists, axes_or_new, colours, text
 
 
 def reliability(checks: Estimator | Check | Mapping[str, Check], *, ax: Axes | None = None) -> Artists:
-    """Draw observed against predicted proportions on held-out data.
+    """Draw observed against predicted proportions on held-out data, with error bars.
 
     `checks` come from `probsurf.diagnostics`. A fitted model is cross-validated first.
     """
@@ -28,6 +28,11 @@ def reliability(checks: Estimator | Check | Mapping[str, Check], *, ax: Axes | N
         )[0]
         for (name, check), colour in zip(named.items(), colours(len(named)), strict=True)
     ]
+    tables = [check.reliability for check in named.values()]
+    bars = [
+        ax.vlines(table["predicted"], table["lower"], table["upper"], color=line.get_color())
+        for table, line in zip(tables, lines, strict=True)
+    ]
     ends = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
     (diagonal,) = ax.plot(ends, ends, "--", color="grey", linewidth=1, zorder=0, label="perfect")
     ax.set(
@@ -37,7 +42,7 @@ def reliability(checks: Estimator | Check | Mapping[str, Check], *, ax: Axes | N
         ylim=ends,
         aspect="equal",
     )
-    return {"lines": lines, "diagonal": diagonal, "legend": ax.legend(fontsize="small")}
+    return {"lines": lines, "bars": bars, "diagonal": diagonal, "legend": ax.legend(fontsize="small")}
 
 
 def tuning_curve(model: Estimator, *, ax: Axes | None = None) -> Artists:

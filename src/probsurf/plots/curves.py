@@ -1,11 +1,14 @@
 """The probability along one input."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from probsurf.data.checks import Array
+from probsurf.data.locations import Locations
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.slicing import Slice
 from probsurf.plots.common import (
@@ -19,6 +22,10 @@ from probsurf.plots.common import (
     subject,
     text,
 )
+from probsurf.posterior import Posterior, View
+
+_STEPS, _DRAWS = 30, 300  # of an effect: enough for the eye
+_MOST_LEVELS, _MOST_LINES, _LETTERS, _RUG = 12, 6, 30, 500  # what a panel can show clearly
 
 
 def curve(
@@ -32,30 +39,93 @@ def curve(
 ) -> Artists:
     """Draw the mean along one input, with its band and the data sized by trials.
 
-    The line is dotted where it is extrapolated. With more inputs the others are held `at` given values, by
-    default their medians, and the data are left out. With more classes all are drawn, unless `label` names one.
+    The line is dotted where it is extrapolated. With more inputs it is this one's `effect`, with a rug of the data,
+    unless `at` holds others at given values; the rest are then at their medians. Beside one category, there is a
+    line for each of its largest levels. With more classes all are drawn, unless `label` names one.
     """
     grid = Slice.through(model, [along], at, 300)
     ax = axes_or_new(ax)
-    artists = _draw(grid, level, label, ax)
-    label_axes(grid, ax)
+    artists = _draw(grid, not at, level, label, ax)
+    label_axes(grid, ax, caption=bool(at))
+    _name_levels(grid, ax)
     return artists
 
 
-def _draw(grid: Slice, level: float, label: Any, ax: Axes) -> Artists:
-    model = grid.model
-    view = model.view() if label is None and len(model.classes_) > 2 else model.view_of(label)
-    posterior = grid.posterior(view)
-    x = place(grid, 0, grid.ticks[0])
+def _largest_levels(model: DecidingEstimator, j: int, most: int) -> Array:
+    """Return the codes of the levels that have the most trials, in their own order."""
     data = shown_data(model)
-    classes = range(len(view.classes)) if view.positive is None else [view.positive]
-    estimates = (
-        np.reshape(values, (len(x), -1)).T for values in (posterior.mean, *posterior.interval(level))
+    trials = np.bincount(data.x[:, j].astype(int), data.trials, len(model.training_.inputs.categories[j]))
+    return np.sort(np.argsort(-trials, kind="stable")[:most]).astype(float)
+
+
+def _name_levels(grid: Slice, ax: Axes) -> None:
+    if labels := grid.inputs.categories.get(j := grid.columns[0]):
+        shown = [text(labels[int(code)]) for code in _largest_levels(grid.model, j, _MOST_LEVELS)]
+        is_crowded = sum(map(len, shown)) > _LETTERS
+        ax.set_xticks(
+            range(len(shown)), shown, rotation=45 * is_crowded, ha="right" if is_crowded else "center"
+        )
+        if len(shown) < len(labels):
+            ax.set_xlabel(f"{ax.get_xlabel()}: the {len(shown)} largest of {len(labels):,}")
+
+
+@dataclass(frozen=True)
+class _Line:
+    """The `posterior` along an input, which `column` of it to draw, and the class and the `data` that it is of."""
+
+    name: Any
+    posterior: Posterior
+    column: int
+    s: int
+    data: Locations | None
+
+
+def _lines(grid: Slice, averages: bool, view: View) -> list[_Line]:
+    model, (j,), data = grid.model, grid.columns, shown_data(grid.model)
+    others = [k for k in range(len(grid.fixed)) if k != j]
+    is_numeric = j not in grid.inputs.categories
+    if (
+        averages
+        and is_numeric
+        and view.positive is not None
+        and len(others) == 1
+        and others[0] in grid.inputs.categories
+    ):
+        k = others[0]
+        return [
+            _Line(
+                grid.inputs.categories[k][int(code)],
+                replace(grid, fixed=np.full(2, code)).posterior(view),
+                0,
+                view.positive,
+                data.take(data.x[:, k] == code),
+            )
+            for code in _largest_levels(model, k, _MOST_LINES)
+        ]
+    posterior = (
+        model.effect_at({j: grid.ticks[0]}, view, _DRAWS, 0) if averages and others else grid.posterior(view)
     )
+    classes = range(len(view.classes)) if view.positive is None else [view.positive]
+    return [_Line(view.classes[s], posterior, k, s, None if others else data) for k, s in enumerate(classes)]
+
+
+def _draw(grid: Slice, averages: bool, level: float, label: Any, ax: Axes) -> Artists:
+    model, (j,) = grid.model, grid.columns
+    view = model.view() if label is None and len(model.classes_) > 2 else model.view_of(label)
+    averages &= len(model.training_.data) > 0
+    if is_category := j in grid.inputs.categories:
+        grid = replace(grid, ticks=[_largest_levels(model, j, _MOST_LEVELS)])
+    elif averages and len(grid.fixed) - len(grid.inputs.categories) > 1:
+        grid = replace(grid, ticks=[np.linspace(grid.ticks[0][0], grid.ticks[0][-1], _STEPS)])
+    x = np.arange(len(grid.ticks[0])) if is_category else place(grid, 0, grid.ticks[0])
     artists: Artists = {"mean": [], "band": [], "data": []}
-    for s, colour, mean, lower, upper in zip(classes, colours(len(classes)), *estimates, strict=True):
-        name = text(view.classes[s])
-        if grid.columns[0] in model.training_.inputs.categories:
+    lines, places = _lines(grid, averages, view), shown_data(model)
+    for line, colour in zip(lines, colours(len(lines)), strict=True):
+        posterior, name = line.posterior, text(line.name)
+        mean, lower, upper = (
+            np.reshape(a, (len(x), -1))[:, line.column] for a in (posterior.mean, *posterior.interval(level))
+        )
+        if is_category:
             artists["band"].append(ax.vlines(x, lower, upper, color=colour, alpha=0.4, linewidth=6))
             artists["mean"] += ax.plot(x, mean, "o", color=colour, label=name)
         else:
@@ -63,32 +133,43 @@ def _draw(grid: Slice, level: float, label: Any, ax: Axes) -> Artists:
             artists["mean"] += ax.plot(
                 x, np.where(posterior.extrapolated, np.nan, mean), color=colour, label=name
             )
-            ax.plot(x, np.where(posterior.extrapolated, mean, np.nan), ":", color=colour)
-        if grid.is_whole:
+            ax.plot(x, mean, ":", color=colour)
+        if (data := line.data) is not None:
+            data = data.take(np.isin(data.x[:, j], grid.ticks[0])) if is_category else data
+            along = (
+                np.searchsorted(grid.ticks[0], data.x[:, j]) if is_category else place(grid, 0, data.x[:, j])
+            )
             style: dict[str, Any] = {"color": colour, "alpha": 0.55, "linewidths": 0}
-            points = place(grid, 0, data.x[:, 0]), data.counts[:, s] / data.trials
-            artists["data"].append(ax.scatter(*points, marker_sizes(data.trials), **style))
-    margin = 0.03 * (x[-1] - x[0]) if grid.columns[0] not in model.training_.inputs.categories else 0.5
+            artists["data"].append(
+                ax.scatter(along, data.counts[:, line.s] / data.trials, marker_sizes(data.trials), **style)
+            )
+    if not artists["data"] and not is_category:
+        along = place(grid, 0, places.x[:, j])
+        style = {"transform": ax.get_xaxis_transform(), "color": "black", "alpha": 0.25, "linewidth": 0.5}
+        artists["rug"] = ax.vlines(along[:: len(along) // _RUG + 1], 0, 0.03, **style)
+    margin = 0.5 if is_category else 0.03 * (x[-1] - x[0])
     ax.set(
         ylabel=text(f"P({subject(model, view)}), with {100 * level:g}% band"),
         xlim=(x[0] - margin, x[-1] + margin),
     )
-    if len(classes) > 1:
-        artists["legend"] = ax.legend(fontsize="small", ncols=1 + len(classes) // 9)
+    if len(lines) > 1:
+        artists["legend"] = ax.legend(fontsize="small", ncols=1 + len(lines) // 9)
     return artists
 
 
 def slices(
     model: DecidingEstimator,
     *,
+    inputs: Sequence[Any] | None = None,
     at: Mapping[Any, Any] | None = None,
     level: float = 0.95,
     label: Any = None,
     ax: Sequence[Axes] | None = None,
 ) -> list[Artists]:
-    """Draw a `curve` along each input, with the others held fixed. `ax` is one for each input."""
+    """Draw a `curve` along each input, or along some `inputs`. `ax` is one for each."""
     model.check_fitted()
-    d = model.n_features_in_
+    columns = range(model.n_features_in_) if inputs is None else inputs
+    d = len(columns)
     if ax is None:
         from matplotlib import pyplot
 
@@ -97,13 +178,14 @@ def slices(
     if len(each_axes) != d:
         raise ValueError(f"ax must be {d} axes, one for each input.")
     drawn = []
-    for j, each in enumerate(each_axes):
+    for j, each in zip(columns, each_axes, strict=True):
         grid = Slice.through(model, [j], at, 150)
-        drawn.append(_draw(grid, level, label, each))
+        drawn.append(_draw(grid, not at, level, label, each))
         label_axes(grid, each, caption=False)
+        _name_levels(grid, each)
         if (place_in_figure := each.get_subplotspec()) and not place_in_figure.is_first_col():
             each.set_ylabel("")
-        if j and "legend" in drawn[-1]:
+        if "legend" in drawn[-1] and any("legend" in before for before in drawn[:-1]):
             drawn[-1].pop("legend").remove()
     limits = np.array([each.get_ylim() for each in each_axes])
     for each in each_axes:

@@ -61,12 +61,16 @@ def height_over_width(grid: Slice) -> float:
     )
 
 
-def _frame(grid: Slice, ax: Axes) -> None:
+def draw_frame(grid: Slice, ax: Axes) -> None:
+    """Name a map's axes, and give it its shape."""
     label_axes(grid, ax)
     ax.set_aspect(_aspect(grid) or "auto")
 
 
-def _image(grid: Slice, values: Array, extrapolated: Array, ax: Axes, colour_map: Any, **style: Any) -> Any:
+def draw_image(
+    grid: Slice, values: Array, extrapolated: Array, ax: Axes, colour_map: Any, **style: Any
+) -> Any:
+    """Draw a value for each cell of a slice, grey where it is extrapolated."""
     extent = []
     for k, ticks in enumerate(grid.ticks):
         along = place(grid, k, ticks)
@@ -82,7 +86,7 @@ def _image(grid: Slice, values: Array, extrapolated: Array, ax: Axes, colour_map
         **style,
     )
     ax.set_autoscale_on(False)
-    _frame(grid, ax)
+    draw_frame(grid, ax)
     return image
 
 
@@ -165,7 +169,7 @@ def surface(
         name, palette, limits = f"width of the {100 * level:g}% interval", "magma", (0, None)
     else:
         values, name, palette, limits = posterior.mean, about, "viridis", _colour_range(posterior)
-    image = _image(
+    image = draw_image(
         grid, values, posterior.extrapolated, ax, colormaps[palette], vmin=limits[0], vmax=limits[1]
     )
     artists = {
@@ -188,7 +192,7 @@ def class_regions(
     ax, q = axes_or_new(ax), len(model.classes_)
     posterior = grid.posterior(replace(model.view(), positive=None))
     palette = ListedColormap(colours(q))
-    image = _image(
+    image = draw_image(
         grid,
         model.decide(posterior.mean),
         posterior.extrapolated,
@@ -223,5 +227,5 @@ def boundaries(
         "mean": lines(found.mean, linewidth=2.5),
     }
     ax.set(xlim=place(grid, 0, grid.ticks[0]), ylim=place(grid, 1, grid.ticks[1]))
-    _frame(grid, ax)
+    draw_frame(grid, ax)
     return artists | {"legend": _class_legend(model, ax)}

@@ -43,7 +43,8 @@ def overview(
     elif inputs is None and not has_coordinates and (d > 2 or model.training_.inputs.categories):
         slices(model, at=where.get("at"), level=level, label=label, ax=panels(figure, d, 3.3, 2.8, 4))
         held = held_text(Slice.through(model, [], where.get("at"), 2), (), 6)
-        figure.supxlabel(f"The inputs that a panel does not show are at {held}", fontsize="small", wrap=True)
+        words = f"are at {held}" if where.get("at") else "are averaged over the data"
+        figure.supxlabel(f"The inputs that a panel does not show {words}", fontsize="small", wrap=True)
     elif label is None and len(model.classes_) > 2:
         commonest = model.classes_[np.argsort(-model.training_.data.totals)[:_MOST_CLASS_MAPS]].tolist()
         first, *others = _map_panels(figure, 1 + len(commonest), model, inputs)

@@ -15,6 +15,8 @@ _BLOCK_VALUES = 1 << 19
 class DrawPosterior(Posterior):
     """A `Posterior` whose summaries come from draws, which are made a block of points at a time."""
 
+    _limits = (0.0, 1.0)  # rounding must not take a quantile past these
+
     def __init__(
         self, view: View, extrapolated: Array, mean: Array, draws: Callable[[slice], Array], n_draws: int
     ) -> None:
@@ -50,7 +52,7 @@ class DrawPosterior(Posterior):
             draws.sort(axis=-1)  # NumPy's vectorised sort beats np.quantile's selection several times over
             return draws[..., below] + (position - below) * (draws[..., above] - draws[..., below])
 
-        return np.clip(self._summarise(interpolate), 0, 1)
+        return np.clip(self._summarise(interpolate), *self._limits)
 
     def _exceedance(self, t: float) -> Array:
         return self._summarise(lambda draws: np.count_nonzero(draws > t, axis=-1) / self._n_draws)

@@ -15,14 +15,16 @@ from probsurf import __version__, plots
 from probsurf.checking.diagnostics import Check, check_model
 from probsurf.data.boxes import extremes
 from probsurf.estimators.deciding import DecidingEstimator
+from probsurf.estimators.slicing import coordinates
 from probsurf.estimators.summary import describe
 from probsurf.io.report import findings
 from probsurf.io.report.findings import percent
 from probsurf.io.tables.writing import StrPath, check_output
 from probsurf.plots.common import shown_data, subject
+from probsurf.plots.curves import panels
 from probsurf.runtime.atomic import replacing
 
-_FOLDS = 5
+_FOLDS, _MOST_EFFECTS = 5, 12
 
 
 def _image(figure: Figure, description: str) -> str:
@@ -43,7 +45,25 @@ def _side_by_side(left: str, right: str) -> str:
     return f'<div class="pair"><div>{left}</div><div>{right}</div></div>'
 
 
-def _checks(check: Check | None, has_counts: bool) -> str:
+def _effects(model: DecidingEstimator, level: float, label: Any) -> str:
+    """Return the effects of the inputs that a map does not show, and any odds ratios."""
+    place, parts = coordinates(model), []
+    if others := [j for j in range(model.n_features_in_) if place and j not in place][:_MOST_EFFECTS]:
+        figure = Figure(layout="constrained")
+        plots.slices(
+            model, inputs=others, level=level, label=label, ax=panels(figure, len(others), 3.3, 2.8, 4)
+        )
+        parts += [
+            _image(figure, "The effect of each input"),
+            "<p>In each panel the other inputs are averaged over the data.</p>",
+        ]
+    if ratios := model.odds_ratios(level):
+        rows = ((name, *(f"{value:.3g}" for value in values)) for name, values in ratios.items())
+        parts.append(_table(("Input or level", "Odds ratio", f"{100 * level:g}% from", "to"), rows))
+    return "<h2>Effects</h2>" + "".join(parts) if parts else ""
+
+
+def _checks(model: DecidingEstimator, check: Check | None, has_counts: bool) -> str:
     if check is None:
         return "<p>The model was not cross-validated: it has too few locations, or its rows are on a cluster.</p>"
     figure = Figure(figsize=(4.2, 4.2), layout="constrained")
@@ -53,13 +73,21 @@ def _checks(check: Check | None, has_counts: bool) -> str:
         ("Log loss of one overall rate", f"{check.baseline_log_loss:.4g}"),
         ("Brier score (lower is better)", f"{check.brier:.4g}"),
     ]
+    if check.auc >= 0:
+        rows.append(("AUC (0.5 is chance, 1 is perfect)", f"{check.auc:.3f}"))
     if has_counts and check.coverage >= 0:
         rows.append((f"Counts inside their {100 * check.level:g}% intervals", percent(check.coverage)))
     words = (
         f"<p>The locations were split into {_FOLDS} groups, and each group was predicted from the others alone. "
         "In the figure, points near the dashed line mean that predicted rates came true.</p>"
     )
-    return _side_by_side(words + _table((), rows), _image(figure, "Observed against predicted proportions"))
+    page = _side_by_side(words + _table((), rows), _image(figure, "Observed against predicted proportions"))
+    if coordinates(model) and len(model.classes_) == 2:
+        figure = Figure(figsize=(6.5, 4.6), layout="constrained")
+        plots.residuals(model, check, ax=figure.add_subplot())
+        page += "<p>Where the held-out predictions erred. A patch of one colour is a pattern that the model misses.</p>"
+        page += _image(figure, "A map of observed less predicted proportions")
+    return page
 
 
 def _data(model: DecidingEstimator) -> str:
@@ -116,14 +144,16 @@ def write_report(
     else:
         caption = f"The line is the estimate, and the band is its {100 * level:g}% interval. "
         caption += "It is dotted where there are next to no data."
-        caption += " In each panel the other inputs are held at typical values." * (model.n_features_in_ > 1)
+        others = "held fixed" if view.get("at") else "averaged over the data"
+        caption += f" In each panel the other inputs are {others}." * (model.n_features_in_ > 1)
     page = Template(files("probsurf.io.report").joinpath("page.html").read_text(encoding="utf-8")).substitute(
         title=escape(title or about),
         lead=escape(findings.lead(model)),
         figure=_image(figure, about),
         caption=caption,
         cautions="".join(f"<li>{escape(each)}</li>" for each in findings.cautions(model, check)),
-        checks=_checks(check, data.totals.sum() > 1.5 * len(data)),
+        effects=_effects(model, level, view.get("label")),
+        checks=_checks(model, check, data.totals.sum() > 1.5 * len(data)),
         data=_data(model),
         settings=_table(
             (), ((name.replace("_", " "), value) for name, value in model.summary().facts.items())

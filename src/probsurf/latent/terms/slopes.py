@@ -36,6 +36,10 @@ class Slopes(Term):
         usual = USUAL_EFFECT / np.clip(np.clip(points[:, : len(box)], *box.T).std(axis=0), *_INPUT_SDS)
         return cls(np.arange(len(box)), np.log(usual), box, usual)
 
+    def only(self, axes: Array) -> "Slopes":
+        """Return some of the slopes over every coordinate."""
+        return Slopes(axes, self.parameters[axes], self.basis[axes], self.usual[axes])
+
     @cached_property
     def priors(self) -> list[Prior]:
         """The parameters' priors."""
@@ -48,7 +52,7 @@ class Slopes(Term):
 
     def features(self, points: Array, placement: Placement) -> Features:
         """Return 1 and the coordinates from the box's middle."""
-        x, (low, high) = points[:, : len(self.axes)], self.basis.T
+        x, (low, high) = points[:, self.axes], self.basis.T
         values, inside = np.ones((len(x), 1 + len(self.axes))), np.clip(x, low, high)
         values[:, 1:] = inside - (low + high) / 2
         if (beyond := np.clip(x - inside, -_FARTHEST, _FARTHEST)).any():

@@ -1,0 +1,34 @@
+"""The rows over which an input's effect is averaged."""
+
+import numpy as np
+from scipy.special import expit, logit
+
+from probsurf.data.boxes import extremes
+from probsurf.data.checks import Array
+from probsurf.data.curve import merge
+
+# The mean is taken over up to the first number of rows, and the draws over the second. Rows share nearly all of an
+# average's uncertainty, so a few hundred show it.
+MEAN_ROWS, DRAWN_ROWS = 4000, 400
+_LEAST = 1e-16  # a draw may round to 0 or 1
+
+
+def representative_rows(x: Array, weights: Array, most: int) -> tuple[Array, Array]:
+    """Return the distinct rows with their shares of the weight or, if they are too many, a systematic sample.
+
+    They lie along a curve that fills their space, so the sample is spread as they are.
+    """
+    x, totals = merge(x, weights[:, None], extremes(x))
+    shares = totals[:, 0] / totals.sum()
+    if len(x) <= most:
+        return x, shares
+    picked, times = np.unique(
+        np.searchsorted(np.cumsum(shares), (np.arange(most) + 0.5) / most), return_counts=True
+    )
+    return x[picked], times / most
+
+
+def recentred(draws: Array, their_mean: Array, mean: Array) -> Array:
+    """Return draws of an average over a sample, moved in log odds to the mean over more rows."""
+    draws, their_mean, mean = (logit(np.clip(each, _LEAST, 1 - _LEAST)) for each in (draws, their_mean, mean))
+    return np.asarray(expit(draws + (mean - their_mean)))

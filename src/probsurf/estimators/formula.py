@@ -1,0 +1,78 @@
+"""Reading the calibrated model's `terms` and `dispersion`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from probsurf.data.checks import probability
+from probsurf.data.space import Part, column_position
+
+_MOST_COORDINATES = 3  # of a surface for each level
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A term that is a straight line in the log odds, whose slope `coefficients` reports.
+
+    Examples
+    --------
+    >>> from probsurf import CalibratedKernelProcess
+    >>> model = CalibratedKernelProcess(terms=[Linear(0)]).fit([[0], [1], [2]], [269, 500, 731], trials=1000)
+    >>> model.coefficients().mean.round(1)
+    array([1.])
+    """
+
+    column: Any
+
+
+def read_dispersion(dispersion: Any) -> float | None:
+    """Return the dispersion, or None if it is to be learned."""
+    if isinstance(dispersion, str) and dispersion == "auto":
+        return None
+    if probability(dispersion, "dispersion, unless it is 'auto',") == 1:
+        raise ValueError("dispersion is a correlation between trials, so it must be under 1.")
+    return float(dispersion)
+
+
+def _parts_of(columns: Sequence[Any], parts: Sequence[Part], names: Sequence[str]) -> tuple[int, ...]:
+    """Return the positions of the parts that some columns make up."""
+    named = {column_position(column, names, len(names), "terms") for column in columns}
+    found = tuple(g for g, part in enumerate(parts) if named & set(part.columns))
+    for part in (parts[g] for g in found if not named >= set(parts[g].columns)):
+        whole = tuple(names[j] for j in part.columns)
+        raise ValueError(f"terms splits the {part.kind} {whole}. Its columns go together, in one tuple.")
+    return found
+
+
+def read_terms(
+    terms: Any, parts: Sequence[Part], names: Sequence[str]
+) -> tuple[tuple[tuple[int, ...], ...] | None, tuple[int, ...]]:
+    """Return a `Specification`'s terms and linear parts. A term for each level brings the shared one and the levels."""
+    if isinstance(terms, str) and terms == "auto":
+        return None, ()
+    if not isinstance(terms, list):
+        raise ValueError(
+            f"terms must be 'auto' or a list of columns, tuples of columns and Linear, not {terms!r}."
+        )
+    groups: list[tuple[int, ...]] = []
+    linear: list[int] = []
+    for term in terms:
+        if isinstance(term, Linear):
+            (g,) = _parts_of([term.column], parts, names)
+            if parts[g].kind != "line":
+                raise ValueError(f"{term} needs a plain number, but that input is a {parts[g].kind}.")
+            linear.append(g)
+            continue
+        whole = _parts_of(term if isinstance(term, tuple | list) else [term], parts, names)
+        numeric = tuple(g for g in whole if parts[g].kind != "category")
+        if numeric != whole and sum(parts[g].n_coordinates for g in numeric) > _MOST_COORDINATES:
+            raise ValueError(
+                f"The term {term!r} has too many inputs. A surface for each level may have {_MOST_COORDINATES} "
+                "coordinates, of which a sphere takes three and a period two."
+            )
+        groups += [numeric, *((g,) for g in whole[len(numeric) :]), whole]
+    for g in sorted(set(linear) & {g for group in groups for g in group}):
+        raise ValueError(
+            f"{names[parts[g].columns[0]]!r} is Linear and also in another term, so it has no one slope."
+        )
+    return tuple(dict.fromkeys(filter(None, groups))), tuple(dict.fromkeys(linear))

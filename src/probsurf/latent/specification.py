@@ -1,0 +1,18 @@
+"""What the user has said of the model. The evidence chooses the rest."""
+
+from dataclasses import dataclass
+
+from probsurf.sums.kernels import Kernel
+
+
+@dataclass(frozen=True)
+class Specification:
+    """The smooth terms' `kernel`, the `dispersion` and the terms, each None if it is to be learned.
+
+    Each of `terms` lists a space's parts in ascending order, so categories come last. The `linear` parts have a slope.
+    """
+
+    kernel: Kernel | None = None
+    dispersion: float | None = None
+    terms: tuple[tuple[int, ...], ...] | None = None
+    linear: tuple[int, ...] = ()
