@@ -380,3 +380,22 @@ def test_check_takes_groups_and_writes_held_out_predictions(run):
     assert held.fold.tolist() == data.zone.tolist() * 2
     assert held["count"].tolist() == data.sick.tolist() * 2
     assert "3 groups, too few" in run(FIT.replace("fit", "check") + " --groups zone", fails=True)
+
+
+def test_pools_and_an_imperfect_test(run):
+    data = pd.read_csv("data.csv").assign(pool=np.resize([1, 5, 20], 80))
+    data.to_csv("data.csv", index=False)
+    assert "1 to 20" in run(f"{FIT} --exposure pool --sensitivity 0.9 --specificity 0.98 -o m")
+    expected = probsurf.CalibratedKernelProcess(sensitivity=0.9, specificity=0.98)
+    expected.fit(X := data[["lon", "lat"]], data.sick, data.seen, exposure=data.pool)
+    np.testing.assert_allclose(
+        frame(run("predict m data.csv"))["mean"], expected.posterior(X).mean, rtol=1e-5
+    )
+    run("report m -o page.html")
+    assert "not the share of positive tests" in Path("page.html").read_text(encoding="utf-8")
+    assert "AUC" in run(FIT.replace("fit", "check") + " --exposure pool --model calibrated")
+    assert "does not apply to --model process" in run(
+        f"{FIT} --exposure pool --model process -o m", fails=True
+    )
+    data.assign(pool=np.arange(80)).to_csv("data.csv", index=False)
+    assert "'pool' has 0" in run(f"{FIT} --exposure pool -o m", fails=True)

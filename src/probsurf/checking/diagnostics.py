@@ -44,7 +44,8 @@ class Check:
     auc : float
         The area under the ROC curve, over trials. With more than two classes, the mean of each against the rest.
     held_out : dict of arrays
-        For each row: its inputs, ``fold``, ``trials``, ``count``, and the `Posterior`'s columns from the other folds.
+        For each row: its inputs, ``fold``, ``trials``, ``count``, and from the other folds the ``expected`` count and
+        the `Posterior`'s columns.
     """
 
     log_loss: float
@@ -92,7 +93,7 @@ def _held_out(
             if not rows.trials[~test].any():
                 raise ValueError("All the trials are in one fold, so nothing is left to predict it from.")
             fitted, own = model.refitted(rows.take(~test)), rows.take(test)
-            merged = locate(own.x, own.counts, parts, None, own.replicate)[1]
+            merged = locate(own.x, own.counts, parts, None, own.replicate, own.exposure)[1]
             scored: tuple = ()
             if len(merged):
                 posterior, inside = (
@@ -100,16 +101,22 @@ def _held_out(
                     np.full(merged.counts.shape, np.nan),
                 )
                 if (merged.counts == np.floor(merged.counts)).all():
-                    lower, upper = posterior.predictive(merged.trials).interval(level)
+                    lower, upper = posterior.predictive(merged.trials, merged.exposure).interval(level)
                     inside[:] = (lower <= merged.counts) & (merged.counts <= upper)
                 totals = rows.counts[~test].sum(axis=0) + 0.5
                 scored = (
                     merged.counts,
-                    posterior.mean,
+                    posterior.predictive(1, merged.exposure).mean,
                     np.tile(totals / totals.sum(), (len(merged), 1)),
                     inside,
                 )
-            yield np.flatnonzero(test), fitted.posterior_at(own.x, model.view()).columns(level), scored
+            posterior = fitted.posterior_at(own.x, view := model.view())
+            expected = (posterior.predictive(1, own.exposure).mean.T * own.trials).T
+            yield (
+                np.flatnonzero(test),
+                view.name_columns({"expected": expected}) | posterior.columns(level),
+                scored,
+            )
             advance()
 
 
@@ -173,7 +180,13 @@ def check_model(model: Estimator, **options: Any) -> Check:
 
 
 def cross_validate(
-    estimator: Estimator, X: Any, y: Any, trials: Any = None, sample_weight: Any = None, **options: Any
+    estimator: Estimator,
+    X: Any,
+    y: Any,
+    trials: Any = None,
+    sample_weight: Any = None,
+    exposure: Any = None,
+    **options: Any,
 ) -> Check:
     """Return an estimator's `Check`. The data are as for ``fit``, and a place is never split between folds.
 
@@ -198,8 +211,8 @@ def cross_validate(
             f"This takes one of probsurf's estimators, not a {type(estimator).__name__}. For a pipeline, use "
             "scikit-learn's cross_val_score with count_scorer and LocationKFold."
         )
-    model = _in_memory(estimator.with_data(X, y, trials, sample_weight))
-    return _check(model, model.as_rows(X, y, trials, sample_weight), **options)
+    model = _in_memory(estimator.with_data(X, y, trials, sample_weight, exposure))
+    return _check(model, model.as_rows(X, y, trials, sample_weight, exposure), **options)
 
 
 def compare(
@@ -208,6 +221,7 @@ def compare(
     y: Any,
     trials: Any = None,
     sample_weight: Any = None,
+    exposure: Any = None,
     **options: Any,
 ) -> Comparison:
     """Return `cross_validate` of several estimators, on the same folds. A list is named by class."""
@@ -218,5 +232,8 @@ def compare(
     if not isinstance(seed := options.get("random_state", 0), int):
         options["random_state"] = generator(seed).integers(2**31)
     return Comparison(
-        {name: cross_validate(e, X, y, trials, sample_weight, **options) for name, e in estimators.items()}
+        {
+            name: cross_validate(e, X, y, trials, sample_weight, exposure, **options)
+            for name, e in estimators.items()
+        }
     )

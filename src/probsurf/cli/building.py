@@ -58,6 +58,8 @@ def build(kinds: Sequence[Kind], settings: Settings, roles: Roles, seen: Sequenc
     for kind in kinds:
         family = _FAMILIES[kind].format("Beta" if len(classes) == 2 else "Dirichlet")
         model = getattr(probsurf, family)(classes=classes, pos_label=positive)
+        if roles.options.exposure and kind != "calibrated":
+            raise ValueError(f"--exposure does not apply to --model {kind}. Give --model calibrated.")
         if space:
             if kind == "partition":
                 raise ValueError("--sphere, --plane and --periodic do not apply to --model partition.")

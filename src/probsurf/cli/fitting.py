@@ -81,6 +81,8 @@ def fit(
         raise ValueError(
             f"{output} is a table's name, but fit writes a model. Name it as in -o {output.stem}.model."
         )
+    if scheduler is not None and columns.exposure:
+        raise ValueError("--exposure needs the data in memory, so it cannot go with --scheduler.")
     if scheduler is not None:
         from probsurf.cli.cluster import fit_on_cluster
 

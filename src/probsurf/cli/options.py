@@ -34,6 +34,8 @@ class Columns:
         A column of counts for each class, as a,b,c.
     weights
         A column that multiplies each row's counts.
+    exposure
+        The column of pool sizes, or of the visits' effort. Results are for an exposure of 1.
     positive
         Of two classes, the one to describe. Needed unless they are 0/1, true/false or yes/no.
     classes
@@ -54,6 +56,7 @@ class Columns:
     label: str | None = None
     counts: str | None = None
     weights: str | None = None
+    exposure: str | None = None
     positive: str | None = None
     classes: str | None = None
     sphere: str | None = None
@@ -90,6 +93,10 @@ class Settings:
         calibrated: inputs that each have a slope, as a,b.
     dispersion
         calibrated: the correlation between trials at one place; 0 says that the counts are binomial.
+    sensitivity
+        calibrated: the chance that the test finds a true positive.
+    specificity
+        calibrated: the chance that it clears a true negative.
     lengthscale
         process, twin: a length scale in the inputs' units, or one for each.
     isotropic
@@ -136,6 +143,8 @@ class Settings:
     term: tuple[str, ...] | None = None
     linear: str | None = None
     dispersion: float | Literal["auto"] | None = None
+    sensitivity: float | None = None
+    specificity: float | None = None
     lengthscale: str | None = None
     isotropic: Literal["auto", "yes", "no"] | None = None
     prior: str | None = None

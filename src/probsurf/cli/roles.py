@@ -9,7 +9,6 @@ import numpy as np
 import probsurf
 from probsurf.cli.arguments import find_label, numbers, pairs, split
 from probsurf.cli.options import Columns
-from probsurf.data.checks import Array
 from probsurf.data.counts import MAX_UNDECLARED
 from probsurf.io.tables.header import position
 from probsurf.io.tables.labels import BOOLEANS, label_key
@@ -34,7 +33,8 @@ class Roles:
         n_ways = sum(map(bool, (o.successes or o.trials, o.label, o.counts)))
         if n_ways != 1 or bool(o.successes) != bool(o.trials):
             raise ValueError(
-                "Give the outcome in one way: --successes with --trials, or --label, or --counts."
+                "Give the outcome in one way: --successes with --trials, or --label, or --counts. Counts with no "
+                "number of trials, such as animals in a trap, need a Poisson model, which probsurf is not."
             )
         if o.counts and len(split(o.counts)) < 2:
             raise ValueError("--counts needs a column for each class, so at least two.")
@@ -80,7 +80,7 @@ class Roles:
             for name in self.outcome
         ]
         columns += [Column(o.trials, "count")] if o.trials else []
-        return columns + ([Column(o.weights, "number")] if o.weights else [])
+        return columns + [Column(name, "number") for name in (o.weights, o.exposure) if name]
 
     def arguments(self) -> dict[str, Any]:
         """Return the columns behind each argument of ``fit``."""
@@ -90,9 +90,10 @@ class Roles:
             "y": y,
             "trials": self.options.trials or (),
             "sample_weight": self.options.weights or (),
+            "exposure": self.options.exposure or (),
         }
 
-    def data(self, rows: Rows) -> tuple[Any, Array, Array | None, Array | None]:
+    def data(self, rows: Rows) -> tuple[Any, ...]:
         """Return the arguments of ``fit``."""
         o = self.options
         y = (
@@ -100,7 +101,14 @@ class Roles:
             if o.counts
             else rows.values[self.outcome[0]]
         )
-        return rows.table(self.inputs), y, rows.values.get(o.trials or ""), rows.values.get(o.weights or "")
+        exposure = [rows.values[o.exposure]] if o.exposure else []
+        return (
+            rows.table(self.inputs),
+            y,
+            rows.values.get(o.trials or ""),
+            rows.values.get(o.weights or ""),
+            *exposure,
+        )
 
     def classes(self, seen: Sequence[Any]) -> tuple[list[Any], Any]:
         """Return the classes and the positive one, given the labels that were seen."""
@@ -121,7 +129,8 @@ class Roles:
         if not o.classes and len(classes) > MAX_UNDECLARED and isinstance(classes[0], int):
             raise ValueError(
                 f"The column {o.label!r} has {len(classes)} different whole numbers. Are they counts? Then use "
-                "--successes and --trials. If they are labels, list them in --classes."
+                "--successes and --trials. If they are labels, list them in --classes. Counts with no number of "
+                "trials are outside probsurf."
             )
         if len(classes) > 2:
             if o.label and not o.classes and _has_stray_answers(keys):

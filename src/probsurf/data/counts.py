@@ -171,7 +171,7 @@ def infer_classes(labels: Array, seen: list[Any]) -> Array:
     if found.dtype.kind in "iuf" and len(found) > MAX_UNDECLARED:
         raise ValueError(
             f"y has {len(found)} different whole numbers. Are they counts of successes? Then give trials. "
-            "If they are labels, list them in classes."
+            "If they are labels, list them in classes. Counts with no number of trials are outside probsurf."
         )
     if len(found) < 2:
         raise ValueError(f"y has only one class ({show(found[0])}). Name the others with classes=[...].")

@@ -23,6 +23,7 @@ class Locations:
 
     Each row is a place of its own, unless `replicate` marks some as replicates. Then the rows of one place are
     adjacent: the people's cluster, if there is one, and the replicates in the order of their counts.
+    `exposure` has each row's pool size or effort, unless all are 1. A row with another exposure is a replicate.
     """
 
     x: Array
@@ -30,6 +31,7 @@ class Locations:
     counts: Array
     offset: int = 0
     replicate: Array | None = None
+    exposure: Array | None = None
     in_memory = True
 
     @classmethod
@@ -37,7 +39,9 @@ class Locations:
         """Return several sets of locations, one after another."""
         x, points, counts = zip(*((part.x, part.points, part.counts) for part in parts), strict=True)
         replicate = join_masks([part.replicate for part in parts], list(map(len, parts)))
-        return cls(np.concatenate(x), np.concatenate(points), np.concatenate(counts), replicate=replicate)
+        is_exposed = any(part.exposure is not None for part in parts)
+        exposure = np.concatenate([part.exposures for part in parts]) if is_exposed else None
+        return cls(np.concatenate(x), np.concatenate(points), np.concatenate(counts), 0, replicate, exposure)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -65,6 +69,11 @@ class Locations:
             self.x[self.starts], self.points[self.starts], np.add.reduceat(self.counts, self.starts)
         )
 
+    @property
+    def exposures(self) -> Array:
+        """The exposure of each row."""
+        return np.ones(len(self)) if self.exposure is None else self.exposure
+
     @cached_property
     def trials(self) -> Array:
         """The trials of each row."""
@@ -85,8 +94,10 @@ class Locations:
 
     def take(self, rows: Array | slice) -> "Locations":
         """Return some of the locations."""
-        replicate = None if self.replicate is None else self.replicate[rows]
-        return Locations(self.x[rows], self.points[rows], self.counts[rows], replicate=replicate)
+        replicate, exposure = (
+            None if each is None else each[rows] for each in (self.replicate, self.exposure)
+        )
+        return Locations(self.x[rows], self.points[rows], self.counts[rows], 0, replicate, exposure)
 
 
 class Data(Protocol):
@@ -114,10 +125,24 @@ class Data(Protocol):
 
 
 def locate(
-    x: Array, counts: Array, parts: tuple[Part, ...], bounds: Array | None, replicate: Array | None = None
+    x: Array,
+    counts: Array,
+    parts: tuple[Part, ...],
+    bounds: Array | None,
+    replicate: Array | None = None,
+    exposure: Array | None = None,
 ) -> tuple[Space, Locations]:
     """Return the space and the locations of encoded, wrapped rows. All but the replicates merge by place."""
     rows = with_trials(x, counts, replicate)
+    if is_exposed := exposure is not None and bool((exposure != 1).any()):
+        assert exposure is not None
+        tried = exposure[row_totals(counts) > 0]
+        # It is sorted as one more column. That is 0 for the people, who are added up.
+        column, replicate = (
+            np.where(tried == 1, 0, tried),
+            (tried != 1) | (False if rows[2] is None else rows[2]),
+        )
+        rows = rows[0], np.column_stack([rows[1], column]), replicate
     full = extremes(rows[0]) if len(rows[0]) else np.zeros((x.shape[1], 2))
     rows, places = merge_people(*rows, full)
     box, fences = full, outlier_fences(places)
@@ -126,4 +151,6 @@ def locate(
         rows, places = merge_people(*rows, box)
     space = Space.around(parts, places, across_date_line(box, places, parts) if bounds is None else bounds)
     x, counts, replicate = rows
-    return space, Locations(x, space.embed(x), counts, replicate=replicate)
+    exposure = np.where(counts[:, -1] == 0, 1, counts[:, -1]) if is_exposed else None
+    counts = np.ascontiguousarray(counts[:, :-1]) if is_exposed else counts
+    return space, Locations(x, space.embed(x), counts, 0, replicate, exposure)

@@ -56,10 +56,10 @@ class Estimates(DrawPosterior):
             else self._exceedance(float(as_floats(t, "t")))
         )
 
-    def _count_shapes(self) -> tuple[Array, Array]:
+    def _count_shapes(self, exposure: Any) -> tuple[Array, Array]:
         if self._limits != PROBABILITY:
             raise ValueError("These quantities are not probabilities, so they have no future counts.")
-        return super()._count_shapes()
+        return super()._count_shapes(exposure)
 
     def columns(
         self, level: float = 0.95, exceed: Sequence[float] = (), trials: Any = None

@@ -27,6 +27,7 @@ from probsurf.estimators.describing import Caution, LossCurve, Shares
 from probsurf.estimators.summary import Summary
 from probsurf.estimators.training import Training
 from probsurf.posterior import DrawBlock, Posterior, View
+from probsurf.posterior.recording import read_exposure
 from probsurf.runtime.threads import use_threads
 
 _FREE_SETTINGS = ("threshold", "n_jobs", "algorithm", "device", "random_state")  # they do not change a fit
@@ -49,6 +50,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     threshold: float
     _binary_only = False
     _describes_every_class = False
+    _takes_exposure = False
     _keeps_replicates = False  # whether rows of several trials at one place stay apart
 
     @abstractmethod
@@ -135,19 +137,31 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         sample_weight : array of shape (n,), optional
             Multiplies each row's counts.
         """
+        return self._fitted_to(X, y, trials, sample_weight, None)
+
+    def _fitted_to(self, X: Any, y: Any, trials: Any, sample_weight: Any, exposure: Any) -> Self:
         with self._changing():
-            self._begin(X, y, trials, sample_weight, self.classes)
+            self._begin(X, y, trials, sample_weight, self.classes, exposure)
             if not len(self._training.data):
                 raise ValueError(NO_TRIALS)
             self._fit()
         return self
 
     def _begin(
-        self, X: Any, y: Any, trials: Any, sample_weight: Any, classes: Any, allow_empty: bool = False
+        self,
+        X: Any,
+        y: Any,
+        trials: Any,
+        sample_weight: Any,
+        classes: Any,
+        exposure: Any,
+        allow_empty: bool = False,
     ) -> None:
         """Take the first data through the door."""
         probability(self.threshold, "threshold")
         if is_lazy(X):
+            if exposure is not None:
+                raise ValueError("exposure needs the data in memory, not in Dask.")
             self._begin_on_cluster(X, y, trials, sample_weight, classes)
             return
         table = self._read_table(X, reset=True, allow_empty=allow_empty)
@@ -157,34 +171,60 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         outcome = read_outcome(y, trials, sample_weight, classes, len(x), replicates=self._keeps_replicates)
         self._set_classes(outcome.classes)
         self._check_successes(trials)
-        space, data = locate(x, outcome.counts, parts, self._bounds(), outcome.replicate)
+        space, data = locate(
+            x, outcome.counts, parts, self._bounds(), outcome.replicate, self._read_exposure(exposure, len(x))
+        )
         name = getattr(y, "name", None)
         self._set_training(Training(inputs, space, data, outcome.counted, table.backend, name and str(name)))
+
+    def _read_exposure(self, exposure: Any, n_rows: int) -> Array | None:
+        if exposure is None:
+            return None
+        if not self._takes_exposure or len(self.classes_) > 2:
+            raise ValueError("exposure applies to the calibrated model, with two classes.")
+        return read_exposure(exposure, n_rows)
+
+    @property
+    def describes_the_records(self) -> bool:
+        """Whether the posterior is of a recorded success, and not of the truth behind pools or an imperfect test."""
+        self.check_fitted()
+        return True
 
     def _begin_on_cluster(self, X: Any, y: Any, trials: Any, sample_weight: Any, classes: Any) -> None:
         raise ValueError(
             f"{type(self).__name__} needs the data in memory. Dask inputs need a full kernel process."
         )
 
-    def with_data(self, X: Any, y: Any, trials: Any = None, sample_weight: Any = None) -> Self:
+    def with_data(
+        self, X: Any, y: Any, trials: Any = None, sample_weight: Any = None, exposure: Any = None
+    ) -> Self:
         """Return a clone that has checked the arguments of `fit`, and holds them. Only its `refitted` predict."""
         other = clone(self)
-        other._begin(X, y, trials, sample_weight, other.classes)
+        other._begin(X, y, trials, sample_weight, other.classes, exposure)
         return other
 
-    def as_rows(self, X: Any, y: Any, trials: Any = None, sample_weight: Any = None) -> Locations:
+    def as_rows(self, X: Any, y: Any, trials: Any, sample_weight: Any, exposure: Any) -> Locations:
         """Return the arguments of `fit` encoded, but neither merged nor sorted."""
         x = self.encode(X)
         outcome = read_outcome(
             y, trials, sample_weight, self.classes_, len(x), replicates=self._keeps_replicates
         )
-        return Locations(x, self._training.space.embed(x), outcome.counts, replicate=outcome.replicate)
+        return Locations(
+            x,
+            self._training.space.embed(x),
+            outcome.counts,
+            0,
+            outcome.replicate,
+            self._read_exposure(exposure, len(x)),
+        )
 
     def refitted(self, rows: Locations) -> Self:
         """Return a copy that is fitted, and tuned, to some of the rows of `training_`."""
         other, old = copy(self), self.training_
         with other._changing():
-            space, data = locate(rows.x, rows.counts, old.space.parts, self._bounds(), rows.replicate)
+            space, data = locate(
+                rows.x, rows.counts, old.space.parts, self._bounds(), rows.replicate, rows.exposure
+            )
             other._set_training(replace(old, space=space, data=data))
             other._fit()
         return other
@@ -359,6 +399,11 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         training = Training.from_content(content["training"], len(classes))
         is_marked = content["training"]["replicate"] is not None
         expect(self._keeps_replicates or not is_marked, "replicate", "does not apply to this model")
+        expect(
+            self._takes_exposure or content["training"]["exposure"] is None,
+            "exposure",
+            "does not apply to this model",
+        )
         self.n_features_in_ = len(training.inputs.names)
         if content["named"]:
             self.feature_names_in_ = np.array(training.inputs.names, dtype=object)

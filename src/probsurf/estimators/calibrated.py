@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -10,16 +10,17 @@ from sklearn.exceptions import ConvergenceWarning
 from probsurf.data.boxes import bulk_box
 from probsurf.data.checks import Array, generator, one_of, whole
 from probsurf.data.fields import checked_number
+from probsurf.data.locations import Locations
 from probsurf.data.samples import Abridged, sample
 from probsurf.decisions.estimates import ANY_NUMBER, Estimates, check_size
 from probsurf.estimators.carrying import carry_over
 from probsurf.estimators.describing import Caution, Shares
-from probsurf.estimators.formula import read_dispersion, read_terms
+from probsurf.estimators.formula import read_dispersion, read_terms, read_test
 from probsurf.estimators.kernel import KernelEstimator
 from probsurf.estimators.summary import Lines
 from probsurf.estimators.terms import fitted_term
 from probsurf.latent import stored
-from probsurf.latent.calibration import calibrate, update
+from probsurf.latent.calibration import calibrate, is_direct, update
 from probsurf.latent.coefficients import coefficient_draws
 from probsurf.latent.description import lengthscales
 from probsurf.latent.fitted import Calibrated, Scores
@@ -53,6 +54,8 @@ class CalibratedKernelProcess(KernelEstimator):
         no term names have no effect.
     dispersion : "auto" or float
         The correlation between two trials at one place. 0 says that the counts are binomial.
+    sensitivity, specificity : float
+        Of an imperfect test. Results describe the true probability, and `predictive` the test's results.
     kernel : {"auto", "gaussian", "matern52", "matern32", "wendland"}
         Of the smooth terms. "auto" is the Gaussian or, if the evidence allows where a term is uneven, Matérn 5/2.
     random_state : int, Generator or None
@@ -81,13 +84,17 @@ class CalibratedKernelProcess(KernelEstimator):
     array([0.1, 0.6, 1. ])
     """
 
-    _keeps_replicates = True
+    __metadata_request__fit: ClassVar = {"trials": True, "exposure": True}
+    __metadata_request__partial_fit: ClassVar = {"trials": True, "exposure": True}
+    _keeps_replicates = _takes_exposure = True
 
     def __init__(
         self,
         *,
         terms: Any = "auto",
         dispersion: float | str = "auto",
+        sensitivity: float = 1.0,
+        specificity: float = 1.0,
         kernel: str = "auto",
         bounds: Any = None,
         space: Any = None,
@@ -101,6 +108,8 @@ class CalibratedKernelProcess(KernelEstimator):
     ) -> None:
         self.terms = terms
         self.dispersion = dispersion
+        self.sensitivity = sensitivity
+        self.specificity = specificity
         self.kernel = kernel
         self.bounds = bounds
         self.space = space
@@ -111,6 +120,44 @@ class CalibratedKernelProcess(KernelEstimator):
         self.device = device
         self.n_jobs = n_jobs
         self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any, trials: Any = None, sample_weight: Any = None, exposure: Any = None
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array or data frame, shape (n, d)
+            The inputs, in any units.
+        y : array, shape (n,) or (n, q)
+            Labels, successes (with `trials`), or a table of counts with a column for each class.
+        trials : number or array of shape (n,), optional
+            The trials behind each count of successes.
+        sample_weight : array of shape (n,), optional
+            Multiplies each row's counts.
+        exposure : number or array of shape (n,), optional
+            A pool's size or a visit's effort: a trial succeeds with the chance 1 − (1 − p)^exposure. Results describe
+            an exposure of 1.
+        """
+        return self._fitted_to(X, y, trials, sample_weight, exposure)
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        trials: Any = None,
+        sample_weight: Any = None,
+        classes: Any = None,
+        exposure: Any = None,
+    ) -> Self:
+        """Add data. The model retunes once they have grown by a quarter, or no longer suit what it has learned."""
+        return self._added(X, y, trials, sample_weight, classes, exposure)
+
+    @property
+    def describes_the_records(self) -> bool:
+        """Whether the posterior is of a recorded success, and not of the truth behind pools or an imperfect test."""
+        return is_direct(self.training_.data, self._model.surface.model.likelihood.recording)
 
     def _fit(self) -> None:
         generator(self.random_state)
@@ -128,7 +175,8 @@ class CalibratedKernelProcess(KernelEstimator):
             )
         assert kernel is None or isinstance(kernel, Kernel)
         terms = read_terms(self.terms, space.parts, self._training.inputs.names)
-        specification = Specification(kernel, read_dispersion(self.dispersion), *terms)
+        test = read_test(self.sensitivity, self.specificity, len(self.classes_), self._positive)
+        specification = Specification(kernel, read_dispersion(self.dispersion), *terms, test)
         sizes = self._training.category_sizes
         self._keep(calibrate(data, space.parts, sizes, specification, self._placement()), self._amounts())
         self._warn_unless_converged()
@@ -184,7 +232,15 @@ class CalibratedKernelProcess(KernelEstimator):
 
     def _posterior(self, x: Array, view: View) -> BetaPosterior:
         alpha, beta, extrapolated = self._model.shapes(x, self._placement())
-        return BetaPosterior(view, extrapolated, alpha, beta, self.dispersion_)
+        recording = self._model.surface.model.likelihood.recording if len(self.classes_) == 2 else None
+        return BetaPosterior(
+            view,
+            extrapolated,
+            alpha,
+            beta,
+            self.dispersion_,
+            recording and replace(recording, positive=self._positive),
+        )
 
     def _score_points(self, x: Array) -> Array:
         return self._model.chart.points(x)
@@ -258,10 +314,24 @@ class CalibratedKernelProcess(KernelEstimator):
             "Locations that are close together differ by more than chance. "
             "One location may lie well outside the interval for its area."
         )
-        return [unsettled] * (not self.converged_) + [dispersed] * (self.dispersion_ > _NOTABLE_DISPERSION)
+        corrected = Caution(
+            "The estimate is for one individual, and allows for pools or a test's errors. "
+            "It is not the share of positive tests."
+        )
+        return (
+            [unsettled] * (not self.converged_)
+            + [corrected] * (not self.describes_the_records)
+            + [dispersed] * (self.dispersion_ > _NOTABLE_DISPERSION)
+        )
 
     def _facts(self) -> dict[str, Any]:
-        return {
+        data, test = self._training.data, self._model.surface.model.likelihood.recording
+        facts: dict[str, Any] = (
+            {} if test.is_perfect else {"sensitivity": test.ceiling, "specificity": 1 - test.floor}
+        )
+        if isinstance(data, Locations) and data.exposure is not None:
+            facts["exposure"] = f"{data.exposure.min():g} to {data.exposure.max():g}; results are for 1"
+        return facts | {
             "terms": Lines(
                 [*map(str, self.terms_), "(a size is the term's standard deviation, in log odds)"]
             ),

@@ -1,4 +1,4 @@
-"""Reading the calibrated model's `terms` and `dispersion`."""
+"""Reading the calibrated model's settings that say what the model is."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import Any
 
 from probsurf.data.checks import probability
 from probsurf.data.space import Part, column_position
+from probsurf.posterior.recording import Recording
 
 _MOST_COORDINATES = 3  # of a surface for each level
 
@@ -32,6 +33,21 @@ def read_dispersion(dispersion: Any) -> float | None:
     if probability(dispersion, "dispersion, unless it is 'auto',") == 1:
         raise ValueError("dispersion is a correlation between trials, so it must be under 1.")
     return float(dispersion)
+
+
+def read_test(sensitivity: Any, specificity: Any, n_classes: int, positive: int) -> Recording:
+    """Return how a test records the `positive` class."""
+    recording = Recording(
+        1 - probability(specificity, "specificity"), probability(sensitivity, "sensitivity"), positive
+    )
+    if sensitivity + specificity <= 1:
+        raise ValueError(
+            f"sensitivity and specificity sum to {sensitivity + specificity:g}. "
+            "At 1 or less a test is no better than chance."
+        )
+    if n_classes > 2 and not recording.is_perfect:
+        raise ValueError(f"sensitivity and specificity apply to two classes, but there are {n_classes}.")
+    return recording
 
 
 def _parts_of(columns: Sequence[Any], parts: Sequence[Part], names: Sequence[str]) -> tuple[int, ...]:

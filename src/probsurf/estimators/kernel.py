@@ -91,8 +91,7 @@ class KernelEstimator(DecidingEstimator):
     ) -> Self:
         """Add data. The first call is `fit`, except that it may have no trials at all.
 
-        The published models keep their length scales. The calibrated model retunes by itself whenever the data have
-        grown by a quarter, or no longer suit what it has learned.
+        The length scales stay as they are.
 
         Examples
         --------
@@ -103,9 +102,14 @@ class KernelEstimator(DecidingEstimator):
         >>> model.partial_fit([[0]], [2], trials=8).posterior([[0]]).mean
         array([0.3])
         """
+        return self._added(X, y, trials, sample_weight, classes, None)
+
+    def _added(self, X: Any, y: Any, trials: Any, sample_weight: Any, classes: Any, exposure: Any) -> Self:
         with self._changing():
             if not self.__sklearn_is_fitted__():
-                self._begin(X, y, trials, sample_weight, self.classes if classes is None else classes, True)
+                self._begin(
+                    X, y, trials, sample_weight, self.classes if classes is None else classes, exposure, True
+                )
                 self._fit()
                 return self
             if classes is not None and set(np.asarray(classes).tolist()) != set(self.classes_.tolist()):
@@ -125,7 +129,14 @@ class KernelEstimator(DecidingEstimator):
             )
             counts = np.concatenate([old.rows.counts, outcome.counts])
             replicate = join_masks([old.rows.replicate, outcome.replicate], [len(old.rows), len(table)])
-            space, data = locate(x, counts, parts, self._bounds(), replicate)
+            exposures = None
+            if (
+                exposure := self._read_exposure(exposure, len(table))
+            ) is not None or old.rows.exposure is not None:
+                exposures = np.append(
+                    old.rows.exposures, np.ones(len(table)) if exposure is None else exposure
+                )
+            space, data = locate(x, counts, parts, self._bounds(), replicate, exposures)
             self._set_training(
                 replace(old, inputs=inputs, space=space, data=data, counted=old.counted or outcome.counted)
             )

@@ -44,6 +44,7 @@ def _training(content: Content) -> Content:
         "x": data["x"],
         "counts": data["counts"],
         "replicate": None,  # equal rows were merged, so each counts as a cluster of people
+        "exposure": None,
         "whole": whole,
         "counted": counted,
         "backend": backend,

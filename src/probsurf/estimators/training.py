@@ -61,6 +61,7 @@ class Training:
             "x": rows.x,
             "counts": compact(rows.counts),
             "replicate": rows.replicate,
+            "exposure": rows.exposure,
             "whole": None if rows is data else whole,
             "counted": self.counted,
             "backend": self.backend,
@@ -117,7 +118,9 @@ def _checked_rows(content: dict[str, Any], inputs: Inputs, space: Space, n_class
     counts = checked_array(content["counts"], "counts, for these x and classes,", shape, "fiu", low=0)
     if (replicate := content["replicate"]) is not None:
         checked_array(replicate, "replicate", (len(x),), "b")
-    rows = Locations(x, space.embed(x), counts.astype(float), replicate=replicate)
+    if (exposure := content["exposure"]) is not None:
+        checked_array(exposure, "exposure", (len(x),), low=POSITIVE)
+    rows = Locations(x, space.embed(x), counts.astype(float), 0, replicate, exposure)
     expect(rows.trials > 0, "counts", "has a row with no trials")
     return rows
 

@@ -70,9 +70,16 @@ class TwinProcessEstimator(PublishedProcess):
         self.random_state = random_state
 
     def _begin(
-        self, X: Any, y: Any, trials: Any, sample_weight: Any, classes: Any, allow_empty: bool = False
+        self,
+        X: Any,
+        y: Any,
+        trials: Any,
+        sample_weight: Any,
+        classes: Any,
+        exposure: Any,
+        allow_empty: bool = False,
     ) -> None:
-        super()._begin(X, y, trials, sample_weight, classes, allow_empty)
+        super()._begin(X, y, trials, sample_weight, classes, exposure, allow_empty)
         if np.ndim(self.global_subset):
             x, rows = self.encode(X), np.asarray(self.global_subset)
             are_indices = rows.ndim == 1 and rows.dtype.kind in "iu" and len(rows)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from probsurf.data.checks import Array
-from probsurf.data.locations import Data
+from probsurf.data.locations import Data, Locations
 from probsurf.data.samples import sample
 from probsurf.data.space import Part
 from probsurf.latent.averaging import averaged, with_cautious_amplitudes
@@ -18,6 +18,7 @@ from probsurf.latent.neighbourhoods import neighbourhoods
 from probsurf.latent.search import Search
 from probsurf.latent.specification import Specification
 from probsurf.latent.summaries import Summaries
+from probsurf.posterior.recording import Recording
 from probsurf.sums import Placement
 
 _WARP_LOG_ODDS = 1.0  # a warp is proposed only for very uneven inputs, where the plain chart hides detail
@@ -29,6 +30,11 @@ def _some_inputs(data: Data) -> Array:
     return sample(data, _CHARTED).locations.x
 
 
+def is_direct(data: Data, recording: Recording) -> bool:
+    """Say whether each trial records the probability itself, with no pools and no test errors."""
+    return recording.is_perfect and not (isinstance(data, Locations) and data.exposure is not None)
+
+
 def calibrate(
     data: Data,
     parts: tuple[Part, ...],
@@ -37,9 +43,11 @@ def calibrate(
     placement: Placement,
 ) -> Calibrated:
     """Choose the chart and the terms, learn the hyperparameters, and fit the data."""
-    x = _some_inputs(data)
+    x, may_pool = _some_inputs(data), is_direct(data, specification.recording)
     searches = [
-        Search(Summaries(data, chart, chart.points(x), tuple(category_sizes)), specification, placement)
+        Search(
+            Summaries(data, chart, chart.points(x), tuple(category_sizes), may_pool), specification, placement
+        )
         for chart in Chart.candidates(parts, x, specification.linear)
     ]
     if len(searches) == 1:
@@ -58,7 +66,13 @@ def calibrate(
 def _untuned(
     old: Calibrated, data: Data, category_sizes: Sequence[int], placement: Placement
 ) -> tuple[Peak, Summaries]:
-    summaries = Summaries(data, old.chart, old.chart.points(_some_inputs(data)), tuple(category_sizes))
+    summaries = Summaries(
+        data,
+        old.chart,
+        old.chart.points(_some_inputs(data)),
+        tuple(category_sizes),
+        is_direct(data, old.surface.model.likelihood.recording),
+    )
     rows = summaries.first
     while len(rows) < old.n_summary_rows / 2 and summaries.can_grow(rows):
         rows = summaries.after(rows)

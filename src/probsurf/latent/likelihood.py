@@ -1,6 +1,6 @@
 """The likelihood of one row's counts, given its log odds: a beta-binomial, which at no dispersion is the binomial."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,9 @@ from scipy.special import expit
 
 from probsurf.data.checks import Array
 from probsurf.latent.hyperpriors import Prior
+from probsurf.latent.rows import Rows
+from probsurf.posterior.recording import Recording
+from probsurf.posterior.special import logistic
 from probsurf.runtime import lanes
 from probsurf.runtime.jit import inlined, subroutine
 
@@ -47,6 +50,16 @@ def log_density(f: Any, successes: Any, failures: Any, concentration: Any, is_bi
 
 
 @subroutine
+def recorded_log_odds(f: Any, exposure: Any, floor: float, ceiling: float) -> Any:
+    """Return the log odds of `Recording.chance`, on vector lanes."""
+    odds = lanes.exp(lanes.minimum(lanes.maximum(f, -_LARGEST_LOG_ODDS), _LARGEST_LOG_ODDS))
+    hazard = lanes.minimum(exposure * lanes.log1p(odds), _LARGEST_LOG_ODDS)
+    miss = lanes.exp(-hazard)
+    hit = lanes.maximum(1.0 - miss, hazard / (1.0 + hazard))  # the second is a bound that outlasts rounding
+    return lanes.log((floor + (ceiling - floor) * hit) / (1.0 - ceiling + (ceiling - floor) * miss))
+
+
+@subroutine
 def log_normaliser(trials: Any, concentration: Any, is_binomial: bool) -> Any:
     """Return the part of `log_density` that does not depend on the log odds. Both omit the binomial coefficient."""
     return trials * 0.0 if is_binomial else _log_rising(concentration, trials)
@@ -62,6 +75,7 @@ class Likelihood:
     parameters: Array
     usual_cluster: float = 1.0
     held: float = 0.0
+    recording: Recording = field(default_factory=Recording)
 
     @classmethod
     def dispersed(cls, usual_cluster: float) -> "Likelihood":
@@ -81,6 +95,20 @@ class Likelihood:
     def dispersion(self) -> float:
         """The correlation between two trials of one cluster."""
         return float(expit(self.parameters).sum()) + self.held
+
+    def is_direct(self, rows: Rows) -> bool:
+        """Say whether the rows' trials record the probability itself."""
+        return self.recording.is_perfect and not np.ndim(rows.exposure)
+
+    def score(self, rows: Rows, log_odds: Array) -> tuple[Array, Array]:
+        """Return each row's quasi-likelihood's slope in its log odds, and that slope's variance."""
+        if self.is_direct(rows):
+            q = logistic(log_odds + np.zeros(len(rows)))
+            slope, gain = q * (1 - q), 1 / self.design_effect(rows.cluster)
+        else:
+            q, slope = self.recording.chance(log_odds, rows.exposure)
+            gain = slope / (q * (1 - q) * self.design_effect(rows.cluster))
+        return gain * (rows.successes - rows.trials * q), gain * rows.trials * slope
 
     def design_effect(self, cluster: Array) -> Array:
         """Return 1 + (m − 1) ρ: how many trials, in clusters of m, are worth one independent trial."""

@@ -28,7 +28,8 @@ class Rows:
     """Points in a chart's coordinates, and their counts.
 
     `cluster` is Σm² / Σm over the clusters in a row, of m trials each. `side` is that of the boxes, if the rows
-    are pooled, and `share` is the part of all the trials that they hold, if they are a sample.
+    are pooled, and `share` is the part of all the trials that they hold, if they are a sample. `exposure` is as in
+    `Locations`.
     """
 
     points: Array
@@ -36,6 +37,7 @@ class Rows:
     cluster: Array
     side: float = 0.0
     share: float = 1.0
+    exposure: Array | float = 1.0
 
     def __len__(self) -> int:
         return len(self.points)

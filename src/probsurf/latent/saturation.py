@@ -28,7 +28,7 @@ def _narrowed_sites(peak: Peak) -> Sites | None:
     """Return sites with more precision at the same mean where too many are expected, or None if there are not."""
     fit, rows, mean = peak.fit, peak.fit.rows, peak.fit.marginal.mean
     is_saturated = (np.abs(mean) > _SATURATED) & (fit.marginal.variance > _WIDE)
-    if not is_saturated.any():
+    if not is_saturated.any() or not fit.model.likelihood.is_direct(rows):  # then the counts are not of p
         return None
     shifts = np.array([fit.basis.design.times(each) for each in delta_shifts(peak)])
     sd = np.sqrt(fit.marginal.variance + hyperparameter_variance(mean, shifts))

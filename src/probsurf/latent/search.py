@@ -11,7 +11,7 @@ from probsurf.data.reductions import one_of_each
 from probsurf.latent.climb import Peak, Start, climb
 from probsurf.latent.evidence import Fit, Model
 from probsurf.latent.likelihood import Likelihood
-from probsurf.latent.regression import regression
+from probsurf.latent.regression import regression, true_log_odds
 from probsurf.latent.rows import Rows, overall_log_odds
 from probsurf.latent.screening import Residuals
 from probsurf.latent.sites import Normal
@@ -21,7 +21,6 @@ from probsurf.latent.structure import Proposal, Structure
 from probsurf.latent.summaries import Summaries
 from probsurf.latent.surface import mean_log_odds
 from probsurf.latent.terms import Coefficients, Multilevel, Slopes
-from probsurf.posterior.special import logistic
 from probsurf.sums import Placement
 
 # A summary is too small once its rows' mean leverage passes these. A box may be fitted closely; a sample leaves out
@@ -59,13 +58,7 @@ def _excess_leverage(fit: Fit) -> float:
 
 def _residuals(rows: Rows, likelihood: Likelihood, log_odds: Array) -> Residuals:
     """Return the residuals of rows from given log odds."""
-    p, effect = logistic(log_odds + np.zeros(len(rows))), likelihood.design_effect(rows.cluster)
-    return Residuals(
-        rows.points,
-        (rows.successes - rows.trials * p) / effect,
-        rows.trials * p * (1 - p) / effect,
-        rows.side,
-    )
+    return Residuals(rows.points, *likelihood.score(rows, log_odds), rows.side)
 
 
 @dataclass
@@ -79,7 +72,9 @@ class Search:
 
     @cached_property
     def _offset(self) -> Array:
-        return overall_log_odds(self.summaries.data.totals)
+        if self.summaries.may_pool:
+            return overall_log_odds(self.summaries.data.totals)
+        return true_log_odds(self.summaries.screened, self.specification.recording)
 
     @cached_property
     def _structure(self) -> Structure:
@@ -128,7 +123,8 @@ class Search:
     def first_peak(self, rows: Rows, *, in_full: bool = False) -> Peak:
         """Return the peak of the first model on some rows."""
         slopes = Slopes.over(self.summaries.chart.box, self.summaries.some)
-        likelihood, (slopes, trend) = self._first_likelihood(), regression(slopes, rows, self._offset)
+        likelihood = replace(self._first_likelihood(), recording=self.specification.recording)
+        slopes, trend = regression(slopes, rows, self._offset, self.specification.recording)
         others = self._structure.first_terms(_residuals(rows, likelihood, trend), self._is_table)
         slopes = slopes.only(self._structure.sloping_axes)
         if linear := self.specification.linear:
@@ -197,7 +193,9 @@ class Search:
             return peak
         other = peak
         for likelihood in Likelihood(np.empty(0)), Likelihood.dispersed(model.likelihood.usual_cluster):
-            model = replace(other.fit.model, likelihood=likelihood)
+            model = replace(
+                other.fit.model, likelihood=replace(likelihood, recording=self.specification.recording)
+            )
             other = climb(model, Start.after(other.fit), self.placement, tolerance=_ROUGHLY)
         return max(peak, other, key=lambda each: each.height)
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from probsurf.data.checks import Array
-from probsurf.latent.likelihood import BINOMIAL, Likelihood, log_density, log_normaliser
+from probsurf.data.reductions import total
+from probsurf.latent.likelihood import BINOMIAL, Likelihood, log_density, log_normaliser, recorded_log_odds
 from probsurf.latent.rows import Rows
 from probsurf.runtime import lanes
 from probsurf.runtime.jit import compiled, subroutine
@@ -26,15 +27,22 @@ _LEAST_PRECISION = 1e-9  # of the cavity's; a likelihood that is not log-concave
 
 
 @subroutine
+def _log_likelihood(f: Any, row: tuple[Any, ...], concentration: Any, is_binomial: bool) -> Any:
+    y, rest, exposure, floor, ceiling, is_direct = row
+    recorded = f if is_direct else recorded_log_odds(f, exposure, floor, ceiling)
+    return log_density(recorded, y, rest, concentration, is_binomial)
+
+
+@subroutine
 def _peak(
-    f: Any, mean: Any, variance: Any, y: Any, rest: Any, concentration: Any, is_binomial: bool, sd: Any
+    f: Any, mean: Any, variance: Any, row: tuple[Any, ...], concentration: Any, is_binomial: bool, sd: Any
 ) -> tuple[Any, Any]:
     """Return about the tilted distribution's mode and spread, by Newton's method with differences one sd wide."""
     longest, last = 2.0 + lanes.sqrt(variance) * 0.25, f * 0.0
     for turn in range(60):
-        below = log_density(f - sd, y, rest, concentration, is_binomial)
-        here = log_density(f, y, rest, concentration, is_binomial)
-        above = log_density(f + sd, y, rest, concentration, is_binomial)
+        below = _log_likelihood(f - sd, row, concentration, is_binomial)
+        here = _log_likelihood(f, row, concentration, is_binomial)
+        above = _log_likelihood(f + sd, row, concentration, is_binomial)
         curvature = lanes.maximum(here + here - below - above, 0.0) / (sd * sd) + 1.0 / variance
         step = ((above - below) / (sd + sd) + (mean - f) / variance) / curvature
         has_turned = lanes.minimum(lanes.maximum(step * last * -1e300, 0.0), 1.0)
@@ -48,19 +56,22 @@ def _peak(
 
 
 @compiled
-def _tilt(given: Array, out: Array, first: int, last: int, has_score: bool) -> None:
+def _tilt(
+    given: Array, out: Array, first: int, last: int, has_score: bool, test: tuple[float, float, bool]
+) -> None:
     """Fill `out` with the tilted mean, variance and log mass, and its slope in −log concentration."""
     n, logs = given.shape[1], np.empty(len(_NODES) * _WIDTH)
     for at in range(first, last, _WIDTH):
         y, rest, concentration = _load(given, at), _load(given, n + at), _load(given, 2 * n + at)
         mean, variance = _load(given, 3 * n + at), _load(given, 4 * n + at)
+        row = (y, rest, _load(given, 7 * n + at), test[0], test[1], test[2])
         is_binomial = lanes.total(lanes.equal(concentration, BINOMIAL)) == _WIDTH
         start, spread = _load(given, 5 * n + at), _load(given, 6 * n + at)
-        peak, sd = _peak(start, mean, variance, y, rest, concentration, is_binomial, spread)
+        peak, sd = _peak(start, mean, variance, row, concentration, is_binomial, spread)
         top = zero = peak * 0.0
         for k in range(len(_NODES)):
             f = peak + sd * _NODES[k]
-            value = log_density(f, y, rest, concentration, is_binomial)
+            value = _log_likelihood(f, row, concentration, is_binomial)
             store(logs, k * _WIDTH, value)
             value = value + _LOG_WEIGHTS[k] - 0.5 * (f - mean) * (f - mean) / variance
             top = lanes.maximum(top, value) if k else value
@@ -72,7 +83,7 @@ def _tilt(given: Array, out: Array, first: int, last: int, has_score: bool) -> N
             mass, first_moment = mass + share, first_moment + share * _NODES[k]
             second_moment = second_moment + share * _NODES[k] ** 2
             if has_score and not is_binomial:
-                score = score + share * (log_density(f, y, rest, nudged, False) - value)
+                score = score + share * (_log_likelihood(f, row, nudged, False) - value)
         centre, normaliser = first_moment / mass, log_normaliser(y + rest, concentration, is_binomial)
         store(out, at, peak + sd * centre)
         store(out, n + at, sd * sd * lanes.maximum(second_moment / mass - centre * centre, 0.01))
@@ -118,18 +129,32 @@ class Tilted:
 def tilt(rows: Rows, likelihood: Likelihood, cavity: Normal, start: Normal) -> Tilted:
     """Return the tilted distributions' summaries, by Gauss-Hermite quadrature. `start` is a guess at them."""
     shape, n = cavity.mean.shape, cavity.mean.size
-    given, out = np.ones((7, n + -n % _WIDTH)), np.empty((4, n + -n % _WIDTH))
+    given, out = np.ones((8, n + -n % _WIDTH)), np.empty((4, n + -n % _WIDTH))
     given[2, n:] = BINOMIAL
     concentration = likelihood.concentration(rows.trials, rows.cluster)
-    of_counts = rows.successes, rows.failures, concentration
-    arrays = *of_counts, cavity.mean, cavity.variance, start.mean, np.sqrt(start.variance)
+    recording, is_direct = likelihood.recording, likelihood.is_direct(rows)
+    sign = 1 if is_direct or recording.positive else -1  # pools and tests are of the positive class
+    of_counts = *(rows.successes, rows.failures)[::sign], concentration
+    arrays = (
+        *of_counts,
+        sign * cavity.mean,
+        cavity.variance,
+        sign * start.mean,
+        np.sqrt(start.variance),
+        rows.exposure,
+    )
     for row, values in zip(given, arrays, strict=True):
         row[:n].reshape(shape)[:] = values
     has_score = bool(len(likelihood.parameters))
+    test = float(recording.floor), float(recording.ceiling), is_direct
     tasks = blocks(n, 1024 if has_score else 4096)  # a beta-binomial takes four times as long
-    run_all(lambda part: _tilt(given, out, part.start, part.stop, has_score), tasks)
+    run_all(lambda part: _tilt(given, out, part.start, part.stop, has_score, test), tasks)
     mean, variance, log_mass, score = out[:, :n].reshape(4, *shape)
     precision = np.maximum(1 / variance - 1 / cavity.variance, _LEAST_PRECISION / cavity.variance)
-    value = mean + (mean - cavity.mean) / (cavity.variance * precision)
+    if not recording.is_perfect:
+        # Many rows would have a negative precision, and flooring those would overstate the whole. Fisher's is fair.
+        informations = (likelihood.score(rows, sign * mean + z * np.sqrt(variance))[1] for z in (-1, 1))
+        precision = np.maximum(total(informations) / 2, _LEAST_PRECISION / cavity.variance)
+    value = sign * mean + (sign * mean - cavity.mean) / (cavity.variance * precision)
     chain = (1 + 1 / concentration) * (1 - likelihood.dispersion) * (concentration < BINOMIAL)
     return Tilted(Sites(precision, value), log_mass, score * chain)

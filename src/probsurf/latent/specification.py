@@ -1,7 +1,8 @@
 """What the user has said of the model. The evidence chooses the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from probsurf.posterior.recording import Recording
 from probsurf.sums.kernels import Kernel
 
 
@@ -16,3 +17,4 @@ class Specification:
     dispersion: float | None = None
     terms: tuple[tuple[int, ...], ...] | None = None
     linear: tuple[int, ...] = ()
+    recording: Recording = field(default_factory=Recording)

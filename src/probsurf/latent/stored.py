@@ -18,10 +18,11 @@ from probsurf.latent.terms.smooth import Centres
 from probsurf.latent.terms.splines import Splines
 from probsurf.latent.terms.unevenness import n_cosines
 from probsurf.latent.warps import Warp
+from probsurf.posterior.recording import Recording
 from probsurf.sums.kernels import NAMES, Kernel
 
 CLASSES = (
-    *(Calibrated, Chart, Warp, Finding, Neighbourhood, Surface, Numbering, Model, Likelihood),
+    *(Calibrated, Chart, Warp, Finding, Neighbourhood, Surface, Numbering, Model, Likelihood, Recording),
     *(Slopes, Coefficients, Smooth, Centres, Kernel, Metric, Multilevel, Effects, Splines),
 )
 
@@ -107,6 +108,12 @@ def check(model: Calibrated, parts: tuple[Part, ...], n_latent: int) -> Calibrat
     checked_array(surface.model.offset, "The offset", (n_latent,))
     likelihood = surface.model.likelihood
     checked_number(likelihood.held, "The likelihood's held dispersion", low=0, high=1)
+    recording = likelihood.recording
+    expect(
+        0 <= recording.floor < recording.ceiling <= 1 and recording.positive in (0, 1),
+        "The recording",
+        "is not a test's",
+    )
     is_dispersed = checked_number(likelihood.usual_cluster, "The likelihood's usual cluster", low=1) > 1
     checked_array(likelihood.parameters, "The likelihood's parameters", (int(is_dispersed),))
     n_sparse, numbering = sum(term.n_weights for term in terms if term.is_sparse), surface.numbering

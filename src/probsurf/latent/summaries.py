@@ -33,6 +33,7 @@ class Summaries:
     chart: Chart
     some: Array
     category_sizes: tuple[int, ...]
+    may_pool: bool  # a box's totals stand for its rows only if those record p itself
 
     @property
     def n_levels(self) -> int:
@@ -41,7 +42,14 @@ class Summaries:
 
     def rows_of(self, part: Locations, share: float = 1.0) -> Rows:
         """Return locations as rows."""
-        return Rows(self.chart.points(part.x), part.counts, part.trials, share=share)
+        return Rows(
+            self.chart.points(part.x),
+            part.counts,
+            part.trials,
+            0.0,
+            share,
+            1.0 if part.exposure is None else part.exposure,
+        )
 
     def _boxes(self, points: Array, side: float) -> Array:
         boxes = points.copy()
@@ -84,7 +92,7 @@ class Summaries:
     @cached_property
     def _first_side(self) -> float:
         """The side of the first summary's boxes, or 0 if the data are not to be pooled."""
-        if not 0 < self._dimension <= len(_FIRST_BOXES):
+        if not (self.may_pool and 0 < self._dimension <= len(_FIRST_BOXES)):
             return 0.0
         wanted = self._n_first_boxes
         if len(self.some) < 2 * wanted:

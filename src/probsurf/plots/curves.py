@@ -134,7 +134,7 @@ def _draw(grid: Slice, averages: bool, level: float, label: Any, ax: Axes) -> Ar
                 x, np.where(posterior.extrapolated, np.nan, mean), color=colour, label=name
             )
             ax.plot(x, mean, ":", color=colour)
-        if (data := line.data) is not None:
+        if (data := line.data) is not None and model.describes_the_records:
             data = data.take(np.isin(data.x[:, j], grid.ticks[0])) if is_category else data
             along = (
                 np.searchsorted(grid.ticks[0], data.x[:, j]) if is_category else place(grid, 0, data.x[:, j])

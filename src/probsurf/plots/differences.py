@@ -74,14 +74,12 @@ def residuals(
     if len(one_of_each(x)) > _MOST_MARKERS:
         side = np.ptp(grid.ticks, axis=1) / _CELLS
         x = np.rint(x / side) * side
-    count, mean = (
+    count, expected = (
         table[name if "count" in table else f"{name}_{view.classes[view.positive or 0]}"]
-        for name in ("count", "mean")
+        for name in ("count", "expected")
     )
     sign = -1 if "count" in table and view.positive != model.view().positive else 1
-    x, sums = merge(
-        x, np.column_stack([sign * (count - table["trials"] * mean), table["trials"]]), extremes(x)
-    )
+    x, sums = merge(x, np.column_stack([sign * (count - expected), table["trials"]]), extremes(x))
     x, sums, ax = x[sums[:, 1] > 0], sums[sums[:, 1] > 0], axes_or_new(ax)
     most = np.quantile(np.abs(excess := sums[:, 0] / sums[:, 1]), 0.95) or 1
     style: dict[str, Any] = {

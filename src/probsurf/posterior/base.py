@@ -91,8 +91,10 @@ class Posterior(ABC):
     @abstractmethod
     def _sample(self, n_draws: int, rng: np.random.Generator) -> Array: ...
 
-    def _count_shapes(self) -> tuple[Array, Array]:
+    def _count_shapes(self, exposure: Any) -> tuple[Array, Array]:
         """Return the Beta shapes behind future counts: by default, those with this mean and variance."""
+        if exposure is not None:
+            raise ValueError("exposure applies to the calibrated model's posterior of two classes.")
         mean = np.clip(self.mean, 1e-15, 1 - 1e-15)
         total = np.clip(mean * (1 - mean) / np.maximum(self.variance, 1e-300) - 1, 1e-6, 1e15)
         return total * mean, total * (1 - mean)
@@ -117,10 +119,13 @@ class Posterior(ABC):
         """Return P(probability > t)."""
         return self._exceedance(probability(t, "t"))
 
-    def predictive(self, trials: Any) -> Predictive:
-        """Return the distribution of future counts in `trials` trials: a number, or one for each point."""
+    def predictive(self, trials: Any, exposure: Any = None) -> Predictive:
+        """Return the distribution of future counts in `trials` trials: a number, or one for each point.
+
+        In the calibrated model they are a test's results, on pools of the size `exposure`.
+        """
         trials = read_trials(trials, len(self.extrapolated))
-        alpha, beta = self._count_shapes()
+        alpha, beta = self._count_shapes(exposure)
         return Predictive(trials if alpha.ndim == 1 else trials[:, None], alpha, beta)
 
     def sample(self, n_draws: int = 1, random_state: Any = None) -> Array:

@@ -1,6 +1,7 @@
 """The posterior of the kernel processes: a Beta distribution for each class at each point."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import betainc, betaincc, ndtri, softmax
@@ -8,6 +9,7 @@ from scipy.special import betainc, betaincc, ndtri, softmax
 from probsurf.data.checks import Array
 from probsurf.posterior.base import Posterior, View
 from probsurf.posterior.beta_quantile import logit_quantiles
+from probsurf.posterior.recording import Recording, read_exposure
 from probsurf.posterior.special import logistic
 from probsurf.runtime.threads import blocks, run_all, use_threads
 
@@ -34,19 +36,27 @@ class BetaPosterior(Posterior):
     """
 
     def __init__(
-        self, view: View, extrapolated: Array, alpha: Array, beta: Array | None = None, dispersion: float = 0
+        self,
+        view: View,
+        extrapolated: Array,
+        alpha: Array,
+        beta: Array | None = None,
+        dispersion: float = 0,
+        recording: Recording | None = None,
     ) -> None:
         """Take ``(n, q)`` shapes. Without `beta`, the classes are jointly Dirichlet."""
         super().__init__(view, extrapolated)
         self._is_dirichlet = beta is None
         self._alpha, self._beta = alpha, other_classes(alpha) if beta is None else beta
-        self._dispersion = dispersion
+        self._dispersion, self._recording = dispersion, recording
         self.alpha, self.beta = view.select(self._alpha), view.select(self._beta)
 
     def take(self, rows: slice) -> "BetaPosterior":
         """Return the posterior at some of the points."""
         beta = None if self._is_dirichlet else self._beta[rows]
-        return BetaPosterior(self.view, self.extrapolated[rows], self._alpha[rows], beta, self._dispersion)
+        return BetaPosterior(
+            self.view, self.extrapolated[rows], self._alpha[rows], beta, self._dispersion, self._recording
+        )
 
     @cached_property
     def mean(self) -> Array:
@@ -79,10 +89,18 @@ class BetaPosterior(Posterior):
             run_all(fill, blocks(len(out), 8192), "Exceedance")
         return out
 
-    def _count_shapes(self) -> tuple[Array, Array]:
+    def _count_shapes(self, exposure: Any) -> tuple[Array, Array]:
+        alpha, beta, recording = self.alpha, self.beta, self._recording
+        if recording and (exposure is not None or not recording.is_perfect):
+            shapes = recording.shapes(
+                self._alpha, read_exposure(1 if exposure is None else exposure, len(alpha))
+            )
+            alpha, beta = self.view.select(shapes), self.view.select(shapes[:, ::-1])
+        elif exposure is not None:
+            return super()._count_shapes(exposure)
         # Two future trials are correlated through the unknown probability, and through their row's own effect.
-        shrink = (1 - self._dispersion) / (1 + self._dispersion * (self.alpha + self.beta))
-        return self.alpha * shrink, self.beta * shrink
+        shrink = (1 - self._dispersion) / (1 + self._dispersion * (alpha + beta))
+        return alpha * shrink, beta * shrink
 
     @property
     def n_scores(self) -> int:
