@@ -33,6 +33,7 @@ _WHOLE_SD, _WHOLE_RANGE = 1.3, 1.6
 # The log prior odds against each kind of change. An interaction's grow with the log of how many were tested.
 _SMOOTH_COST, _MATERN_COST, _ADDITIVE_COST, _INTERACTION_COST, _DETAIL_COST = -0.7, -1.0, 1.0, -1.5, 7.0
 _UNCLEAR_FIELD, _LEVELS_FIELD = (0.5, 0.4), (0.3, 0.4)  # a first sd and range, where nothing suggests others
+_SURE = 30.0  # a score test's gain that no chance gives
 _ORDER_COST = 1.0  # for each member of an interaction beyond two
 _GROWTH_ROOM = 2  # a category may gain levels before the model is tuned again
 _MOST_PAIRED_PARTS = 5  # which have ten pairs
@@ -299,6 +300,11 @@ class Structure:
                     ("interaction", parts, categories), changed, cost - min(gain / 2, _MOST_CREDIT)
                 )
                 found.append((gain, proposal))
+        sure = [set(positions) for gain, positions, categories in tests if gain > _SURE and not categories]
+        if len(sure) > 1 and len(joined := set.union(*sure)) <= _MOST_LEVEL_AXES:
+            parts = tuple(g for k in sorted(joined) for g in groups[k])
+            if changed := self._with_interaction(terms, parts, ()):  # they would be joined one by one
+                found.append((np.inf, Proposal(("interaction", parts, ()), changed)))
         return [proposal for _, proposal in sorted(found, key=lambda pair: -pair[0])]
 
     def _with_interaction(

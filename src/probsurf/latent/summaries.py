@@ -18,6 +18,7 @@ from probsurf.latent.chart import Chart
 from probsurf.latent.rows import Rows
 
 _FIRST_BOXES = (400, 900, 2000)  # by the number of coordinates: enough to show the dispersion
+_FEWEST_BOXES = 0.4  # of those; fewer could not show it
 _FIRST_SAMPLE = 3000  # rows; enough to choose among smooth terms
 _ROWS_PER_LEVEL = 12  # of the largest category, at least
 _SCREENED = 16_000  # about this many rows are searched for what the model has missed
@@ -106,7 +107,8 @@ class Summaries:
             if 0.75 < ratio < 1.33:
                 return float(side)
             side *= ratio ** (1 / self._dimension)
-        return 0.0  # a few places with many replicates, or many combinations of categories
+        # The places are too few to fill more boxes, or the combinations of categories too many to fill fewer.
+        return float(side) if _FEWEST_BOXES < ratio < 1 else 0.0
 
     def _sampled(self, size: float) -> Rows:
         is_all = len(self.data) <= 2 * size

@@ -9,6 +9,7 @@ from probsurf.latent.evidence import Model
 
 _LONGEST, _SHORTEST = 1.0, 0.02  # in any log hyperparameter
 _SHRINK, _GROW = 0.35, 1.5  # the radius, after a fall and after a rise
+_FAR_TOO_LARGE = 0.6  # a step down in a log variance
 _CAUTION = 0.7  # each fall lowers the longest step by this factor for good
 # The limits of the secant method's multiple of Newton's step, and of its change in one round:
 _MULTIPLES, _MULTIPLE_CHANGES = (0.05, 1.3), (0.4, 1.7)
@@ -69,4 +70,6 @@ class TrustRegion:
         # For the log of a variance that is k times too small, Newton's step is only 1 − 1/k.
         is_rising = (power == 1) & (step > 0)
         self._step = np.where(is_rising, -np.log1p(-np.minimum(np.abs(step), 0.85)), step)
+        # For one that is far too large, the curvature that shrinking adds keeps it under 1 as well.
+        self._step[(power == 1) & (step < -_FAR_TOO_LARGE)] *= 2
         return self._step
