@@ -36,6 +36,7 @@ def test_effects_of_dates_on_several_classes(multiclass):
     np.testing.assert_array_equal(found.names, days[:3])
     np.testing.assert_allclose(found.mean.sum(axis=1), 1, rtol=1e-5)
     assert found.draws.shape == (50, 3, 3)
+    np.testing.assert_array_equal(model.effect("day", days[:3].astype(str), n_draws=50).mean, found.mean)
 
 
 @pytest.mark.parametrize("kind", ["difference", "ratio", "odds_ratio"])

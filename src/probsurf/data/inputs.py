@@ -149,7 +149,9 @@ class Inputs:
         return as_floats(column, "X")
 
     def encode_column(self, j: int, column: Array, argument: str) -> Array:
-        """Return values of column j as floats. A category must be one that the data had."""
+        """Return values of column j as floats. A category must be one that the data had, and a date may be text."""
+        if j in self.times and column.dtype.kind == "U":
+            return np.array([self.encode_value(j, str(value), argument) for value in column])
         try:
             values = self._encode_column(j, column)
         except RowError as error:
