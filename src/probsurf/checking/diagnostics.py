@@ -17,8 +17,9 @@ from typing import Any
 import numpy as np
 
 from probsurf.checking import scores
-from probsurf.checking.selection import assign_folds, codes_of, log_loss_sum
+from probsurf.checking.selection import assign_folds, log_loss_sum
 from probsurf.data.checks import Array, generator, probability, whole
+from probsurf.data.labels import coded
 from probsurf.data.locations import Locations, locate
 from probsurf.estimators.base import Estimator
 from probsurf.runtime.progress import progress
@@ -139,7 +140,7 @@ def _check(
             rows.x, inputs, model.training_.space.parts, n_splits, blocks, groups, random_state
         )
     elif blocks is None and groups is None:
-        codes = codes_of(folds, "folds", len(rows))
+        codes = coded(folds, "folds", len(rows))[1]
     else:
         raise ValueError("With folds of your own, blocks and groups do not apply.")
     tests, columns, by_fold = zip(*_held_out(model, rows, codes, level), strict=True)

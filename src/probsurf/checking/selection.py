@@ -12,7 +12,7 @@ from probsurf.data.checks import Array, generator, whole
 from probsurf.data.counts import read_outcome
 from probsurf.data.curve import group_equal_rows
 from probsurf.data.inputs import Inputs, Table
-from probsurf.data.labels import distinct, positions
+from probsurf.data.labels import coded
 from probsurf.data.reductions import one_of_each
 from probsurf.data.space import Part, learn_inputs, read_parts, wrap
 from probsurf.estimators.base import Estimator
@@ -42,15 +42,6 @@ def count_scorer(estimator: Any, X: Any, y: Any) -> float:
         model.refuse_bare_successes(labels.ravel())
     counts = read_outcome(y, None, None, estimator.classes_, len(p)).counts
     return -log_loss_sum(counts, p) / counts.sum()
-
-
-def codes_of(labels: Any, argument: str, n_rows: int) -> Array:
-    """Return the position of each row's label among the sorted labels."""
-    if (labels := np.asarray(labels)).shape != (n_rows,):
-        raise ValueError(
-            f"{argument} must have a label for each of the {n_rows} rows, not shape {labels.shape}."
-        )
-    return positions(labels, np.array(distinct(labels, argument)))
 
 
 def _units(x: Array, inputs: Inputs, parts: Sequence[Part], n_splits: int, blocks: int | None) -> Array:
@@ -83,7 +74,7 @@ def assign_folds(
             _units(x, inputs, parts, n_splits, blocks),
         )
     elif blocks is None:
-        kind, units = "groups", codes_of(groups, "groups", len(x))[:, None].astype(float)
+        kind, units = "groups", coded(groups, "groups", len(x))[1][:, None].astype(float)
     else:
         raise ValueError("Give blocks or groups, not both.")
     order, starts = group_equal_rows(units, extremes(units))

@@ -36,3 +36,13 @@ def positions(values: Array, labels: Sequence[Any] | Array) -> Array:
         return np.fromiter(map(lookup.get, values.tolist(), repeat(-1)), np.intp, len(values))
     found = np.unique(values)
     return np.array([lookup.get(label, -1) for label in found], np.intp)[np.searchsorted(found, values)]
+
+
+def coded(values: Any, argument: str, n_rows: int) -> tuple[Array, Array]:
+    """Check a label for each row. Return the sorted labels, and each row's position among them."""
+    if (values := np.asarray(values)).shape != (n_rows,):
+        raise ValueError(
+            f"{argument} must have a label for each of the {n_rows} rows, not shape {values.shape}."
+        )
+    labels = np.array(distinct(values, argument))
+    return labels, positions(values, labels)

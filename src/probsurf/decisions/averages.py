@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from probsurf.data.checks import Array, per_row, show
-from probsurf.data.labels import distinct, positions
+from probsurf.data.labels import coded
 from probsurf.decisions.estimates import Estimates
 from probsurf.posterior import DrawBlock, Posterior
 
@@ -32,12 +32,7 @@ def read_groups(weights: Any, groups: Any, n_rows: int) -> tuple[Array, sparse.c
     weights = per_row(1 if weights is None else weights, "weights", n_rows)
     labels, group = np.array(["all"]), np.zeros(n_rows, np.intp)
     if groups is not None:
-        if (groups := np.asarray(groups)).shape != (n_rows,):
-            raise ValueError(
-                f"groups must have a label for each of the {n_rows} rows, not shape {groups.shape}."
-            )
-        labels = np.array(distinct(groups, "groups"))
-        group = positions(groups, labels)
+        labels, group = coded(groups, "groups", n_rows)
     totals = np.bincount(group, weights)
     if not totals.all():
         raise ValueError(

@@ -210,7 +210,7 @@ class CalibratedKernelProcess(KernelEstimator):
                 "The calibrated model's fit did not converge, so its estimates and intervals may be off. "
                 "Check it with probsurf.diagnostics.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
 
     def _keep(self, model: Calibrated, tuned_at: dict[str, float]) -> None:

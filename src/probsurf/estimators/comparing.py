@@ -93,29 +93,27 @@ class ComparingEstimator(Estimator):
         else:
             low, high = self._training.space.extent[j]
             encoded = np.unique(np.linspace(low, high, _STEPS))
-        return self.effect_at({j: encoded}, self.view(), n_draws, random_state)
+        return self.effect_at(j, encoded, self.view(), n_draws, random_state)
 
     def effect_at(
-        self, values: dict[int, Array], view: View, n_draws: int, random_state: Any = None
+        self, j: int, values: Array, view: View, n_draws: int, random_state: Any = None
     ) -> Estimates:
-        """Return `effect` with some columns set together to encoded values. The first names the results."""
-        inputs, some = (
-            self.training_.inputs,
-            sample(self._training.data, _SAMPLED, by_trials=True, pooled=True),
-        )
+        """Return `effect` with the j-th input set to encoded values."""
+        inputs = self.training_.inputs
+        some = sample(self._training.data, _SAMPLED, by_trials=True, pooled=True)
         if not len(some.locations):
             raise ValueError("The model has no data to average over.")
-        (j, first), x = next(iter(values.items())), some.locations.x.copy()
-        x[:, list(values)] = 0
+        x = some.locations.x.copy()
+        x[:, j] = 0
         x, shares = effects.representative_rows(x, some.locations.trials / some.chance, effects.MEAN_ROWS)
 
         def settings(rows: Array, weights: Array) -> tuple[Array, sparse.csr_array]:
-            points, position = np.tile(rows, (len(first), 1)), np.arange(len(first)).repeat(len(rows))
-            points[:, list(values)] = np.transpose(list(values.values()))[position]
-            by_value = averages.shares_of(np.tile(weights, len(first)), position, len(first))
+            points, position = np.tile(rows, (len(values), 1)), np.arange(len(values)).repeat(len(rows))
+            points[:, j] = values[position]
+            by_value = averages.shares_of(np.tile(weights, len(values)), position, len(values))
             return self._training.wrap(points), by_value
 
-        names = inputs.decode_column(j, first)
+        names = inputs.decode_column(j, values)
         points, by_value = settings(*effects.representative_rows(x, shares, effects.DRAWN_ROWS))
         drawn = self._average(points, names, by_value, view, n_draws, random_state)
         mean, draws, extrapolated = drawn.mean, drawn.draws, drawn.extrapolated_share

@@ -44,10 +44,11 @@ def complete(peak: Peak, summaries: Summaries, placement: Placement) -> tuple[Su
 
 def _with_own_detail(peak: Peak, placement: Placement) -> Peak:
     """Return the fit with the splines that single rows inform, if a lone, well measured site needs them."""
-    fit, usage = peak.fit, replace(peak.fit.usage, is_final=True)
-    explained = fit.noise**2 * usage.residual_precision / np.minimum(usage.variance, 1)
-    has_field = any(isinstance(term, Multilevel) for term in fit.model.terms)
-    if not has_field or len(fit.rows) > _FEW_ROWS or explained.max() < _OWN_SHARE:
+    fit = peak.fit
+    if len(fit.rows) > _FEW_ROWS or not any(isinstance(term, Multilevel) for term in fit.model.terms):
+        return peak
+    usage = replace(fit.usage, is_final=True)
+    if np.max(fit.noise**2 * usage.residual_precision / np.minimum(usage.variance, 1)) < _OWN_SHARE:
         return peak
     terms = [term.rebuilt(usage) if isinstance(term, Multilevel) else term for term in fit.model.terms]
     terms, basis = build(terms, usage, placement, fit.basis.reusable(fit.rows))

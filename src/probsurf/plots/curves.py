@@ -103,7 +103,7 @@ def _lines(grid: Slice, averages: bool, view: View) -> list[_Line]:
             for code in _largest_levels(model, k, _MOST_LINES)
         ]
     posterior = (
-        model.effect_at({j: grid.ticks[0]}, view, _DRAWS, 0) if averages and others else grid.posterior(view)
+        model.effect_at(j, grid.ticks[0], view, _DRAWS, 0) if averages and others else grid.posterior(view)
     )
     classes = range(len(view.classes)) if view.positive is None else [view.positive]
     return [_Line(view.classes[s], posterior, k, s, None if others else data) for k, s in enumerate(classes)]

@@ -15,8 +15,8 @@ from probsurf.data.inputs import Table
 from probsurf.data.reductions import one_of_each
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.slicing import held_values, map_axes
-from probsurf.plots.common import Artists, axes_or_new, held_text, marker_sizes, place, subject, text
-from probsurf.plots.maps import draw_frame, draw_image, map_slice
+from probsurf.plots.common import Artists, axes_or_new, held_text, marker_sizes, place, subject
+from probsurf.plots.maps import draw_colour_bar, draw_frame, draw_image, map_slice
 
 _DRAWS = 400  # a chance is then right to 0.025
 _MOST_MARKERS, _CELLS = 400, 30  # more places are pooled into so many cells a side
@@ -54,10 +54,7 @@ def contrast(
     image = draw_image(grid, values, found.extrapolated, ax, _DIVERGING, vmin=limits[0], vmax=limits[1])
     others = set(range(len(grid.fixed))) - changed
     ax.set_title(" against ".join(held_text(each, others, 2) for each in grids), loc="left", fontsize="small")
-    return {
-        "image": image,
-        "colorbar": ax.figure.colorbar(image, ax.inset_axes((1.03, 0, 0.035, 1)), label=text(name)),
-    }
+    return {"image": image, "colorbar": draw_colour_bar(image, name, ax)}
 
 
 def residuals(
@@ -93,8 +90,5 @@ def residuals(
     points = ax.scatter(across, up, 3 * marker_sizes(sums[:, 1]), excess, **style)
     draw_frame(grid, ax)
     ax.set_title("", loc="left")
-    name = text(f"observed less predicted P({subject(model, view)})")
-    return {
-        "data": points,
-        "colorbar": ax.figure.colorbar(points, ax.inset_axes((1.03, 0, 0.035, 1)), label=name),
-    }
+    name = f"observed less predicted P({subject(model, view)})"
+    return {"data": points, "colorbar": draw_colour_bar(points, name, ax)}

@@ -90,6 +90,11 @@ def draw_image(
     return image
 
 
+def draw_colour_bar(artist: Any, name: str, ax: Axes) -> Any:
+    """Draw a colour bar as tall as the map."""
+    return ax.figure.colorbar(artist, ax.inset_axes((1.03, 0, 0.035, 1)), label=text(name))
+
+
 def _scatter(grid: Slice, ax: Axes, by_class: bool) -> Any:
     data = shown_data(grid.model)
     x, y = (place(grid, k, data.x[:, j]) for k, j in enumerate(grid.columns))
@@ -174,7 +179,7 @@ def surface(
     )
     artists = {
         "image": image,
-        "colorbar": ax.figure.colorbar(image, ax.inset_axes((1.03, 0, 0.035, 1)), label=text(name)),
+        "colorbar": draw_colour_bar(image, name, ax),
     }
     return artists | ({"data": _scatter(grid, ax, by_class=False)} if data else {})
 
