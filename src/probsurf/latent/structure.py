@@ -33,6 +33,10 @@ _WHOLE_SD, _WHOLE_RANGE = 1.3, 1.6
 # The log prior odds against each kind of change. An interaction's grow with the log of how many were tested.
 _SMOOTH_COST, _MATERN_COST, _ADDITIVE_COST, _INTERACTION_COST, _DETAIL_COST = -0.7, -1.0, 1.0, -1.5, 7.0
 _UNCLEAR_FIELD, _LEVELS_FIELD = (0.5, 0.4), (0.3, 0.4)  # a first sd and range, where nothing suggests others
+_JOINT_COST = 3.0  # a surface over many inputs is slow, and a niche gains far more than this
+_FEW_TESTS = (
+    3  # among more interactions than this, each is less likely, as well as more likely to pass by chance
+)
 _SURE = 30.0  # a score test's gain that no chance gives
 _ORDER_COST = 1.0  # for each member of an interaction beyond two
 _GROWTH_ROOM = 2  # a category may gain levels before the model is tuned again
@@ -228,7 +232,7 @@ class Structure:
                     if variances[k] > MATTERS**2:
                         start[1 + inside.index(g)] = min(start[1 + inside.index(g)], term.parameters[1] + 0.7)
                     others[k] = term.at(np.append(term.parameters[0] - 1, term.parameters[1:]))
-            yield Proposal(("joint",), (*others, surface.at(start)))
+            yield Proposal(("joint",), (*others, surface.at(start)), _JOINT_COST)
 
     def uneven(self, fit: Fit) -> Iterator[Proposal]:
         """Yield each curve or field with an amplitude that changes from place to place."""
@@ -288,11 +292,9 @@ class Structure:
         orders = Counter(len(positions) + len(categories) for _, positions, categories in tests)
         for gain, positions, categories in tests:
             order = len(positions) + len(categories)
-            cost = (
-                _INTERACTION_COST
-                + np.log(sum(n for each, n in orders.items() if each <= order))
-                + _ORDER_COST * (order - 2)
-            )
+            n_tests = sum(n for each, n in orders.items() if each <= order)
+            cost = _INTERACTION_COST + np.log(n_tests * max(n_tests / _FEW_TESTS, 1))
+            cost += _ORDER_COST * (order - 2)
             parts = tuple(g for k in positions for g in groups[k])
             if gain > max(cost + 1, 0.3) and (changed := self._with_interaction(terms, parts, categories)):
                 # A false interaction costs a little width, and a missed one coverage. So the test's gain counts too.

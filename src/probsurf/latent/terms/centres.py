@@ -12,7 +12,8 @@ from probsurf.sums.dense import weights
 from probsurf.sums.kernels import Kernel
 
 _UNRESOLVED = 0.06  # the most variance that may be left out at a centre, over the data's variance there
-_LEAST_INFORMATION = 4.0  # so that a term keeps a few centres however faint it is
+# A term keeps a few centres however faint it is. Over many coordinates the same standard would take hundreds.
+_LEAST_INFORMATION = (4.0, 2.0, 0.3)  # by the number of coordinates
 _MOST_INFORMATION = 1e9 * _UNRESOLVED  # more would ask for centres whose difference is lost in rounding
 
 
@@ -78,7 +79,8 @@ def choose_centres(
     chosen, nearest = farthest_first(points * stretch, priority, most)
     candidates = points[chosen]
     nearby = np.minimum(np.bincount(nearest, information, len(chosen)), _MOST_INFORMATION)
-    root = np.sqrt((nearby + np.maximum(variance[chosen], _LEAST_INFORMATION)) * tie_breaker[chosen])
+    least = _LEAST_INFORMATION[min(points.shape[1], len(_LEAST_INFORMATION)) - 1]
+    root = np.sqrt((nearby + np.maximum(variance[chosen], least)) * tie_breaker[chosen])
     matrix = weights(candidates, candidates, metric, kernel)[0]
     matrix *= root
     matrix *= root[:, None]
