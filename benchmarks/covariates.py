@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from harness import HERE, THREADS, duration, header, installed, row
@@ -16,7 +17,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
-from probsurf import CalibratedKernelProcess, LocationKFold
+from probsurf import CalibratedKernelProcess, Linear, LocationKFold
 from probsurf.latent.margins import logistic_moments
 
 CLIMATE = [f"wc2.1_10m_bio_{k}" for k in (2, 3, 5, 8, 9, 13, 15, 18)]
@@ -48,11 +49,12 @@ def read(path, place, covariates, successes, trials, cluster):
     return table.assign(cluster=raw[cluster]) if cluster else table
 
 
-def ours(folds):
+def ours(folds, linear=False):
     for train, test in folds:
         X, queries = (each.filter(regex=r"^(lon|lat|c\d)") for each in (train, test))
+        terms = [("lon", "lat"), *map(Linear, X.columns[2:])] if linear else "auto"
         start = time.perf_counter()
-        model = CalibratedKernelProcess(space=SPACE).fit(X, train.y, train.m)
+        model = CalibratedKernelProcess(space=SPACE, terms=terms).fit(X, train.y, train.m)
         yield time.perf_counter() - start, model.posterior(queries).mean
 
 
@@ -105,8 +107,9 @@ def scores(method, folds):
 
 
 if __name__ == "__main__":
-    peers = {"mgcv": installed("R:mgcv") and mgcv, "GPBoost": installed("gpboost") and gpboost}
-    header("Survey", "Folds", "Log loss", *peers, "A fit", *(f"{name}'s" for name in peers))
+    peers = {"Linear": partial(ours, linear=True), "mgcv": installed("R:mgcv") and mgcv}
+    peers["GPBoost"] = installed("gpboost") and gpboost
+    header("Survey", "Folds", "Log loss", *peers, "A fit", *peers)
     for name, columns in SURVEYS.items():
         if not (path := Path(sys.argv[1] if sys.argv[1:] else ".", f"{name}.csv")).exists():
             print(f"({path} is not here, so it is left out.)")

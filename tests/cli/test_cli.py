@@ -72,7 +72,9 @@ def frame(text):
 )
 def test_fit_and_predict_match_the_library(run, options, expected):
     assert type(expected).__name__ in run(f"{FIT} {options} -o m")
-    data = pd.read_csv("data.csv", float_precision="round_trip")  # a sampler magnifies the last digit
+    data = pd.read_csv(
+        "data.csv", converters=dict.fromkeys(["lon", "lat"], float)
+    )  # a sampler magnifies the last digit
     out = frame(run("predict m data.csv"))
     assert list(out) == [*data, "mean", "std", "lower", "upper", "extrapolated"]
     posterior = expected.fit(data[["lon", "lat"]], data.sick, data.seen).posterior(data[["lon", "lat"]])
@@ -394,7 +396,12 @@ def test_pools_and_an_imperfect_test(run):
     )
     run("report m -o page.html")
     assert "not the share of positive tests" in Path("page.html").read_text(encoding="utf-8")
-    assert "AUC" in run(FIT.replace("fit", "check") + " --exposure pool --model calibrated")
+    assert "AUC" in run(FIT.replace("fit", "check") + " --exposure pool")
+    future = frame(run("predict m data.csv --trials 4 --exposure pool")).count_mean
+    np.testing.assert_allclose(future, expected.posterior(X).predictive(4, data.pool).mean, rtol=1e-5)
+    assert "needs trials" in run("predict m data.csv --exposure 5", fails=True)
+    assert "(95%: " in run(f"{FIT} --specificity 196/200 -o m")
+    assert "85/100" in run(f"{FIT} --sensitivity 0,85 -o m", fails=True)
     assert "does not apply to --model process" in run(
         f"{FIT} --exposure pool --model process -o m", fails=True
     )

@@ -89,6 +89,7 @@ def test_west_nile_pools_match_the_maximum_likelihood():
             lambda: CalibratedKernelProcess(sensitivity=0.5, specificity=0.5).fit(*survey()),
             "no better than chance",
         ),
+        (lambda: CalibratedKernelProcess(specificity=(100, 85)).fit(*survey()), "correct at most tested"),
         (lambda: CalibratedKernelProcess(sensitivity=85).fit(*survey()), "sensitivity"),
         (lambda: CalibratedKernelProcess(**TEST).fit(*three_classes()), "apply to two classes"),
         (lambda: CalibratedKernelProcess().fit(*survey(), exposure=0), "exposure.*must be positive"),
@@ -100,3 +101,34 @@ def test_west_nile_pools_match_the_maximum_likelihood():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_small_validation_study_widens_the_interval_until_it_covers(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.random((200, 2))
+    y = rng.binomial(50, 0.1 + 0.7 * 0.2, 200)  # a flat 20%, which says nothing of the test
+    exact, unsure = (
+        CalibratedKernelProcess(sensitivity=0.8, specificity=each).fit(x, y, trials=50)
+        for each in (0.94, (47, 50))
+    )
+    assert exact.average(x).interval()[0] > 0.2
+    false = rng.beta(4, 48, 100_000)  # by the study alone
+    low, high = np.quantile((y.mean() / 50 - false) / (0.8 - false), [0.05, 0.95])
+    lower, upper = unsure.average(x).interval()
+    assert 0.03 < lower < low < high < upper < 0.4
+    unsure.save(tmp_path / "model")
+    assert "95%" in probsurf.load(tmp_path / "model").summary().facts["specificity"]
+
+
+def test_the_data_overrule_a_study_that_has_more_false_positives_than_there_are_positives():
+    x = np.random.default_rng(0).random((200, 2))
+    model = CalibratedKernelProcess(specificity=(17, 20)).fit(x, [1, 2] * 100, trials=50)
+    assert model.posterior(x).predictive(1).mean.mean() == pytest.approx(0.03, rel=0.2)
+
+
+def test_the_baseline_of_a_check_knows_the_sizes_of_the_pools():
+    rng = np.random.default_rng(0)
+    x, sizes = rng.random((150, 2)), rng.choice([1, 40], 150)
+    y = rng.binomial(8, 1 - 0.97**sizes)
+    check = diagnostics.cross_validate(CalibratedKernelProcess(), x, y, 8, exposure=sizes)
+    assert check.baseline_log_loss == pytest.approx(check.log_loss, rel=0.01)

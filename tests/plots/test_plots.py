@@ -89,3 +89,15 @@ def test_users_text_is_not_mathematics(columns, n_axes, tmp_path):
     figure.savefig(tmp_path / "figure.png", dpi=30)
     assert len(figure.axes) == n_axes
     assert len(figure.axes[0].get_legend().get_texts()) == 3
+
+
+def test_each_level_has_its_own_maps_on_one_scale_and_its_own_effect():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.random((300, 3)), columns=["lon", "lat", "age"]).assign(sex=["f", "m"] * 150)
+    y = rng.binomial(20, 0.1 + 0.2 * table.lon + 0.4 * (table.sex == "m"))
+    model = BetaKernelProcess().fit(table, y, 20)
+    women, _, men, _ = (ax.images[0] for ax in plots.overview(model).axes)
+    assert men.get_array().mean() - women.get_array().mean() == pytest.approx(0.4, abs=0.05)
+    assert men.get_clim() == women.get_clim()
+    heights = [np.nanmean(line.get_ydata()) for line in plots.curve(model, "age")["mean"]]
+    assert heights == pytest.approx([0.2, 0.6], abs=0.03)

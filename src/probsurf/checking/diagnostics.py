@@ -22,6 +22,9 @@ from probsurf.data.checks import Array, generator, probability, whole
 from probsurf.data.labels import coded
 from probsurf.data.locations import Locations, locate
 from probsurf.estimators.base import Estimator
+from probsurf.latent.regression import true_log_odds
+from probsurf.latent.rows import Rows
+from probsurf.posterior.recording import Recording
 from probsurf.runtime.progress import progress
 
 
@@ -84,6 +87,16 @@ class Comparison(dict[str, Check]):
         )
 
 
+def _baseline(known: Locations, new: Locations, model: Estimator) -> Array:
+    """Return each class's chance at new rows if the probability were the same everywhere, pools' sizes allowed for."""
+    if known.exposure is None:
+        return np.tile((known.totals + 0.5) / (known.totals + 0.5).sum(), (len(new), 1))
+    pools = Recording(positive=model.view_of().positive or 0)
+    log_odds = true_log_odds(Rows(known.points, known.counts, known.trials, exposure=known.exposure), pools)
+    second = pools.chance(log_odds, new.exposures)[0]
+    return np.column_stack([1 - second, second])
+
+
 def _held_out(
     model: Estimator, rows: Locations, folds: Array, level: float
 ) -> Iterator[tuple[Array, dict, tuple]]:
@@ -104,11 +117,10 @@ def _held_out(
                 if (merged.counts == np.floor(merged.counts)).all():
                     lower, upper = posterior.predictive(merged.trials, merged.exposure).interval(level)
                     inside[:] = (lower <= merged.counts) & (merged.counts <= upper)
-                totals = rows.counts[~test].sum(axis=0) + 0.5
                 scored = (
                     merged.counts,
                     posterior.predictive(1, merged.exposure).mean,
-                    np.tile(totals / totals.sum(), (len(merged), 1)),
+                    _baseline(rows.take(~test), merged, model),
                     inside,
                 )
             posterior = fitted.posterior_at(own.x, view := model.view())

@@ -36,6 +36,13 @@ def _parameters(settings: Settings, roles: Roles) -> dict[str, Any]:
     for name in {"lengthscale", "prior_mean"} & set(given):
         values = numbers(given[name], f"--{name.replace('_', '-')}")
         given[name] = values[0] if len(values) == 1 else values
+    for name in {"sensitivity", "specificity"} & set(given):
+        values = numbers(given[name].replace("/", ","), f"--{name}")
+        if "," in given[name]:
+            raise ValueError(
+                f"--{name} takes a number such as 0.85, or counts as 85/100, not {given[name]!r}."
+            )
+        given[name] = values[0] if len(values) == 1 else tuple(values)
     if settings.bounds is not None:
         given["bounds"] = [numbers(ends.replace(":", ","), "--bounds") for ends in split(settings.bounds)]
         if {len(ends) for ends in given["bounds"]} != {2}:

@@ -100,7 +100,7 @@ def check(
     /,
     *,
     columns: Columns,
-    model: tuple[Kind, ...] = ("calibrated", "process"),
+    model: tuple[Kind, ...] = (),
     folds: int = 5,
     blocks: int | None = None,
     groups: str | None = None,
@@ -122,7 +122,7 @@ def check(
     data
         As for fit.
     model
-        A model to check. Can be repeated.
+        A model to check. Can be repeated. By default calibrated and, unless there are pools, process.
     folds
         The number of folds. A place is never split between two.
     blocks
@@ -143,6 +143,7 @@ def check(
     from probsurf.io.tables.writing import TableWriter, check_output
 
     check_output(output, [data])
+    model = model or (("calibrated",) if columns.exposure else ("calibrated", "process"))
     labels = [name for name in (groups, fold_column) if name]
     with (
         workspace() as work,

@@ -94,9 +94,9 @@ class Settings:
     dispersion
         calibrated: the correlation between trials at one place; 0 says that the counts are binomial.
     sensitivity
-        calibrated: the chance that the test finds a true positive.
+        calibrated: the chance that the test finds a true positive, or correct/tested from a study, as 85/100.
     specificity
-        calibrated: the chance that it clears a true negative.
+        calibrated: the chance that it clears a true negative, or correct/tested.
     lengthscale
         process, twin: a length scale in the inputs' units, or one for each.
     isotropic
@@ -143,8 +143,8 @@ class Settings:
     term: tuple[str, ...] | None = None
     linear: str | None = None
     dispersion: float | Literal["auto"] | None = None
-    sensitivity: float | None = None
-    specificity: float | None = None
+    sensitivity: str | None = None
+    specificity: str | None = None
     lengthscale: str | None = None
     isotropic: Literal["auto", "yes", "no"] | None = None
     prior: str | None = None

@@ -24,6 +24,7 @@ def predict(
     level: float = 0.95,
     exceed: tuple[float, ...] = (),
     trials: int | str | None = None,
+    exposure: float | str | None = None,
     device: str | None = None,
     scheduler: str | None = None,
     reading: ReadingOptions = _AS_IT_COMES,
@@ -58,6 +59,8 @@ def predict(
         Add the chance that the probability is above this. Can be repeated.
     trials
         Add the future counts in this many trials, or in as many as this column of POINTS says.
+    exposure
+        With POINTS and --trials, those trials' pool size, or its column.
     device
         cpu or cuda.
     scheduler
@@ -72,6 +75,8 @@ def predict(
         raise ValueError(
             "--at needs --grid or --raster, --crs needs --grid, and a column for --trials needs POINTS."
         )
+    if exposure is not None and (points is None or scheduler):
+        raise ValueError("--exposure needs a table of POINTS, and no --scheduler.")
     fitted = open_model(model, output, points, device=device)
     wanted: dict[str, Any] = {"level": level, "exceed": exceed, "trials": trials}
     if scheduler is not None:
@@ -79,7 +84,7 @@ def predict(
 
         predict_on_cluster(fitted, points, output, scheduler, wanted, reading)
     elif points is not None:
-        say(*io.predict_table(fitted, points, output, **wanted, **asdict(reading)))
+        say(*io.predict_table(fitted, points, output, **wanted, exposure=exposure, **asdict(reading)))
     elif grid is not None:
         io.predict_grid(fitted, grid, output, at=held_at(fitted, at), crs=crs, **wanted)
     elif output is None:

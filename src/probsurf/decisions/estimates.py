@@ -62,10 +62,12 @@ class Estimates(DrawPosterior):
         return super()._count_shapes(exposure)
 
     def columns(
-        self, level: float = 0.95, exceed: Sequence[float] = (), trials: Any = None
+        self, level: float = 0.95, exceed: Sequence[float] = (), trials: Any = None, exposure: Any = None
     ) -> dict[str, Array]:
         """Return the columns of a `Posterior`, between the names and ``extrapolated_share``."""
-        columns = super().columns(level, exceed, trials) | {"extrapolated_share": self.extrapolated_share}
+        columns = super().columns(level, exceed, trials, exposure) | {
+            "extrapolated_share": self.extrapolated_share
+        }
         return {self._key + "_input" * (self._key in columns): self.names} | columns
 
     def __repr__(self) -> str:

@@ -18,7 +18,7 @@ from probsurf.estimators.describing import Caution, Shares
 from probsurf.estimators.formula import read_dispersion, read_terms, read_test
 from probsurf.estimators.kernel import KernelEstimator
 from probsurf.estimators.summary import Lines
-from probsurf.estimators.terms import fitted_term
+from probsurf.estimators.terms import describe_limits, fitted_term
 from probsurf.latent import stored
 from probsurf.latent.calibration import calibrate, is_direct, update
 from probsurf.latent.coefficients import coefficient_draws
@@ -54,8 +54,9 @@ class CalibratedKernelProcess(KernelEstimator):
         no term names have no effect.
     dispersion : "auto" or float
         The correlation between two trials at one place. 0 says that the counts are binomial.
-    sensitivity, specificity : float
-        Of an imperfect test. Results describe the true probability, and `predictive` the test's results.
+    sensitivity, specificity : float or (correct, tested)
+        Of an imperfect test. Results describe the true probability, and `predictive` the test's results. Counts from
+        a validation study are combined with what the data say, and their uncertainty widens the intervals.
     kernel : {"auto", "gaussian", "matern52", "matern32", "wendland"}
         Of the smooth terms. "auto" is the Gaussian or, if the evidence allows where a term is uneven, Matérn 5/2.
     random_state : int, Generator or None
@@ -93,8 +94,8 @@ class CalibratedKernelProcess(KernelEstimator):
         *,
         terms: Any = "auto",
         dispersion: float | str = "auto",
-        sensitivity: float = 1.0,
-        specificity: float = 1.0,
+        sensitivity: float | tuple[float, float] = 1.0,
+        specificity: float | tuple[float, float] = 1.0,
         kernel: str = "auto",
         bounds: Any = None,
         space: Any = None,
@@ -326,9 +327,7 @@ class CalibratedKernelProcess(KernelEstimator):
 
     def _facts(self) -> dict[str, Any]:
         data, test = self._training.data, self._model.surface.model.likelihood.recording
-        facts: dict[str, Any] = (
-            {} if test.is_perfect else {"sensitivity": test.ceiling, "specificity": 1 - test.floor}
-        )
+        facts = {} if test.is_perfect else describe_limits(test, self._model.surface.limit_sds)
         if isinstance(data, Locations) and data.exposure is not None:
             facts["exposure"] = f"{data.exposure.min():g} to {data.exposure.max():g}; results are for 1"
         return facts | {

@@ -1,5 +1,6 @@
 """Averages, effects and contrasts: what every estimator can say of several points together."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -96,15 +97,22 @@ class ComparingEstimator(Estimator):
         return self.effect_at(j, encoded, self.view(), n_draws, random_state)
 
     def effect_at(
-        self, j: int, values: Array, view: View, n_draws: int, random_state: Any = None
+        self,
+        j: int,
+        values: Array,
+        view: View,
+        n_draws: int,
+        random_state: Any = None,
+        held: Mapping[int, float] | None = None,
     ) -> Estimates:
-        """Return `effect` with the j-th input set to encoded values."""
+        """Return `effect` with the j-th input set to encoded values, and any others `held` at theirs."""
         inputs = self.training_.inputs
         some = sample(self._training.data, _SAMPLED, by_trials=True, pooled=True)
         if not len(some.locations):
             raise ValueError("The model has no data to average over.")
         x = some.locations.x.copy()
-        x[:, j] = 0
+        for k, value in {**(held or {}), j: 0}.items():
+            x[:, k] = value
         x, shares = effects.representative_rows(x, some.locations.trials / some.chance, effects.MEAN_ROWS)
 
         def settings(rows: Array, weights: Array) -> tuple[Array, sparse.csr_array]:

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from probsurf.data.checks import probability
+import numpy as np
+
+from probsurf.data.checks import as_floats, probability
 from probsurf.data.space import Part, column_position
 from probsurf.posterior.recording import Recording
 
 _MOST_COORDINATES = 3  # of a surface for each level
+_OF_A_TEST = ("sensitivity", "specificity")
 
 
 @dataclass(frozen=True)
@@ -35,15 +38,26 @@ def read_dispersion(dispersion: Any) -> float | None:
     return float(dispersion)
 
 
+def _read_accuracy(value: Any, name: str) -> tuple[float, tuple[float, ...]]:
+    """Return a test's rate of errors and, if that is uncertain, its prior: the uniform one, after the study."""
+    if np.ndim(value) == 0:
+        return 1 - probability(value, name), ()
+    counts = as_floats(value, name)
+    if counts.shape != (2,) or not 0 <= counts[0] <= counts[1] < np.inf or counts[1] < 1:
+        raise ValueError(
+            f"{name} must be a number, or (correct, tested) with correct at most tested; not {value!r}."
+        )
+    correct, tested = counts.tolist()
+    return (tested - correct + 1) / (tested + 2), (tested - correct + 1, correct + 1)
+
+
 def read_test(sensitivity: Any, specificity: Any, n_classes: int, positive: int) -> Recording:
     """Return how a test records the `positive` class."""
-    recording = Recording(
-        1 - probability(specificity, "specificity"), probability(sensitivity, "sensitivity"), positive
-    )
-    if sensitivity + specificity <= 1:
+    (lapse, lapse_prior), (floor, floor_prior) = map(_read_accuracy, (sensitivity, specificity), _OF_A_TEST)
+    recording = Recording(floor, 1 - lapse, positive, floor_prior, lapse_prior)
+    if floor + lapse > 1 - 1e-12:
         raise ValueError(
-            f"sensitivity and specificity sum to {sensitivity + specificity:g}. "
-            "At 1 or less a test is no better than chance."
+            f"sensitivity and specificity sum to {2 - floor - lapse:g}. At 1 or less a test is no better than chance."
         )
     if n_classes > 2 and not recording.is_perfect:
         raise ValueError(f"sensitivity and specificity apply to two classes, but there are {n_classes}.")

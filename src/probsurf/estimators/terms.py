@@ -1,14 +1,17 @@
 """The calibrated model's terms, in the names and units of its inputs."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
+from probsurf.data.checks import Array
 from probsurf.data.inputs import Inputs
 from probsurf.estimators.summary import describe
 from probsurf.latent.chart import Chart
 from probsurf.latent.description import MATTERS, Finding
+from probsurf.posterior.recording import Recording
 
 _VISIBLE = 0.1  # a log odds ratio that three digits show well
 _SECONDS = {"years": 365.25 * 86_400, "days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
@@ -105,3 +108,14 @@ def fitted_term(finding: Finding, chart: Chart, inputs: Inputs, sign: int) -> Fi
     return FittedTerm(
         columns, finding.kind, finding.size, {name: length for length, name, _ in lengths}, text
     )
+
+
+def describe_limits(recording: Recording, sds: Array) -> dict[str, Any]:
+    """Return the summary's lines for a test, with intervals where its logits have these `sds`."""
+    floors, ceilings = recording.limits(recording.logits[:, None] + sds[:, None] * ndtri([0.5, 0.025, 0.975]))
+    return {
+        name: f"{values[0]:.3g} (95%: {values.min():.3g} to {values.max():.3g})"
+        if np.ptp(values)
+        else values[0].item()
+        for name, values in {"sensitivity": ceilings, "specificity": 1 - floors}.items()
+    }

@@ -14,6 +14,7 @@ from probsurf.latent.climb import Peak, Start, climb
 from probsurf.latent.completion import complete
 from probsurf.latent.description import describe
 from probsurf.latent.fitted import Calibrated
+from probsurf.latent.limits import Limits, with_limits_learned
 from probsurf.latent.neighbourhoods import neighbourhoods
 from probsurf.latent.search import Search
 from probsurf.latent.specification import Specification
@@ -59,8 +60,9 @@ def calibrate(
         search, peak = searches[is_warped], peaks[is_warped]
         if search.summaries.first.side and peak.fit.rows.share < 1:
             peak = search.moved(peak, search.summaries.first)
-    peak = with_cautious_amplitudes(search.best_peak(peak), placement)
-    return _finished(peak, search.summaries, placement)
+    peak = search.best_peak(with_limits_learned(peak, placement)[0])
+    peak, limits = with_limits_learned(peak, placement)
+    return _finished(with_cautious_amplitudes(peak, placement), search.summaries, placement, limits=limits)
 
 
 def _untuned(
@@ -89,7 +91,12 @@ def refit(old: Calibrated, data: Data, category_sizes: Sequence[int], placement:
 def update(
     old: Calibrated, data: Data, category_sizes: Sequence[int], placement: Placement
 ) -> Calibrated | None:
-    """Return `refit`, or None if the data call for a clearly larger amplitude or dispersion."""
+    """Return `refit`, or None if the data call for a clearly larger amplitude or dispersion.
+
+    A floor or a ceiling that is learned always calls for tuning.
+    """
+    if old.surface.model.likelihood.recording.priors:
+        return None
     peak, summaries = _untuned(old, data, category_sizes, placement)
     rise = np.maximum(peak.slope, 0) * (peak.fit.model.hyperprior.power > 0)
     if np.max(rise / np.sqrt(peak.curvature.diagonal()), initial=0) > _CLEAR_RISE:
@@ -98,9 +105,13 @@ def update(
 
 
 def _finished(
-    peak: Peak, summaries: Summaries, placement: Placement, was_converged: bool = True
+    peak: Peak,
+    summaries: Summaries,
+    placement: Placement,
+    was_converged: bool = True,
+    limits: Limits | None = None,
 ) -> Calibrated:
-    surface, converged = complete(peak, summaries, placement)
+    surface, converged = complete(peak, limits, summaries, placement)
     surface, chart, rows = averaged(surface, peak), summaries.chart, peak.fit.rows
     findings = describe(chart, surface, rows, placement)
     nearby = neighbourhoods(chart, findings, summaries.screened.points)

@@ -193,10 +193,12 @@ def climb(
     *,
     tolerance: float = 1,
     tunes: bool = True,
+    rebuilds: bool = True,
 ) -> Peak:
     """Return the peak of the hyperparameters' posterior or, unless it `tunes`, the fit at the model's own.
 
-    A term gets a new basis at first, unless the start has its basis, and then whenever its parameters have drifted.
+    A term gets a new basis at first, unless the start has its basis, and then, if it `rebuilds`, whenever its
+    parameters have drifted.
     A `tolerance` above 1 ends the climb sooner, and it is given up as soon as it `is_futile`.
     """
     sites, usage, basis = start.sites, start.usage, start.basis
@@ -230,7 +232,7 @@ def climb(
             sites = Sites(
                 sites.precision * effect / model.likelihood.design_effect(usage.rows.cluster), sites.value
             )
-        may_rebuild = turn < _LAST_REBUILD and region.n_falls <= _MOST_FALLS
+        may_rebuild = rebuilds and turn < _LAST_REBUILD and region.n_falls <= _MOST_FALLS
         is_stale = [
             (tunes and may_rebuild and term.has_drifted) or (is_guessed and isinstance(term, Multilevel))
             for term in model.terms

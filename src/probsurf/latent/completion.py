@@ -12,6 +12,7 @@ from probsurf.data.reductions import add_over_blocks, total
 from probsurf.latent.basis import build
 from probsurf.latent.climb import Peak, Start, climb
 from probsurf.latent.evidence import Fit
+from probsurf.latent.limits import Limits
 from probsurf.latent.rows import Rows, latent_classes
 from probsurf.latent.saturation import with_tails_cut
 from probsurf.latent.sites import tilt
@@ -31,15 +32,17 @@ _OWN_SHARE, _FEW_ROWS = 0.1, 2000
 _MILD_DISPERSION = 1.3  # a design effect under which weighting the rows by it would gain next to nothing
 
 
-def complete(peak: Peak, summaries: Summaries, placement: Placement) -> tuple[Surface, bool]:
+def complete(
+    peak: Peak, limits: Limits | None, summaries: Summaries, placement: Placement
+) -> tuple[Surface, bool]:
     """Return the posterior given all the data, and whether it converged."""
     if peak.fit.rows.side:
         unpooled = _unpool(peak.fit, summaries, placement)
         return Surface.of(with_tails_cut(unpooled)), peak.converged and unpooled.converged
     if peak.fit.rows.share < 1:
-        surface, converged = _stream(peak.fit, summaries, placement)
+        surface, converged = _stream(peak.fit, limits, summaries, placement)
         return surface, peak.converged and converged
-    return Surface.of(with_tails_cut(_with_own_detail(peak, placement))), peak.converged
+    return Surface.of(with_tails_cut(_with_own_detail(peak, placement)), limits), peak.converged
 
 
 def _with_own_detail(peak: Peak, placement: Placement) -> Peak:
@@ -98,7 +101,9 @@ def _unpool(fit: Fit, summaries: Summaries, placement: Placement) -> Peak:
     return climb(model, start, placement, tunes=False)
 
 
-def _stream(fit: Fit, summaries: Summaries, placement: Placement) -> tuple[Surface, bool]:
+def _stream(
+    fit: Fit, limits: Limits | None, summaries: Summaries, placement: Placement
+) -> tuple[Surface, bool]:
     """Go on from a sample's fit with passes over all the rows, until the log odds stop moving.
 
     One row among so many has little leverage, so its posterior serves as its cavity.
@@ -115,8 +120,7 @@ def _stream(fit: Fit, summaries: Summaries, placement: Placement) -> tuple[Surfa
     )
     thinned, basis = build(terms, fuller, placement, {})
     peak = Peak.of(Fit.of(replace(fit.model, terms=tuple(thinned)), basis, fit.sites))
-    surface = Surface.of(peak)
-    surface = replace(surface, shifts=surface.shifts * np.sqrt(few.share))
+    surface = Surface.of(peak, limits, few.share)
     model, tree, design = surface.model, surface.numbering.tree, peak.fit.basis.design
     diagonal, dense, _ = model.prior(surface.numbering)
 

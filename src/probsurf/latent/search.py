@@ -194,7 +194,7 @@ class Search:
         other = peak
         for likelihood in Likelihood(np.empty(0)), Likelihood.dispersed(model.likelihood.usual_cluster):
             model = replace(
-                other.fit.model, likelihood=replace(likelihood, recording=self.specification.recording)
+                other.fit.model, likelihood=replace(likelihood, recording=model.likelihood.recording)
             )
             other = climb(model, Start.after(other.fit), self.placement, tolerance=_ROUGHLY)
         return max(peak, other, key=lambda each: each.height)

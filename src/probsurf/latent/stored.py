@@ -116,6 +116,9 @@ def check(model: Calibrated, parts: tuple[Part, ...], n_latent: int) -> Calibrat
     )
     is_dispersed = checked_number(likelihood.usual_cluster, "The likelihood's usual cluster", low=1) > 1
     checked_array(likelihood.parameters, "The likelihood's parameters", (int(is_dispersed),))
+    for shapes in recording.priors:
+        checked_array(np.array(shapes), "The recording's prior", (2,), low=POSITIVE)
+    checked_array(surface.limit_sds, "The recording's sds", (len(recording.priors),), low=0)
     n_sparse, numbering = sum(term.n_weights for term in terms if term.is_sparse), surface.numbering
     supports = checked_array(numbering.supports, "The supports", (2, len(sparse_axes(terms)), n_sparse))
     expect(supports[0] < supports[1], "The supports", "must be boxes")

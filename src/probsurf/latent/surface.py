@@ -11,6 +11,7 @@ from probsurf.data.reductions import total
 from probsurf.latent.basis import Numbering, sparse_axes
 from probsurf.latent.climb import Peak
 from probsurf.latent.evidence import Fit, Model
+from probsurf.latent.limits import Limits
 from probsurf.latent.sites import Normal
 from probsurf.latent.solver.cholesky import Factor
 from probsurf.latent.solver.design import Design, sparse_product
@@ -72,7 +73,8 @@ class Evaluation:
 class Surface:
     """For each latent class, the weights' `mean` and the `panels` of their precision's factor, in the solver's order.
 
-    `shifts`, ``(classes, weights, k)``, carry the hyperparameters' uncertainty by the delta method.
+    `shifts`, ``(classes, weights, k)``, carry the hyperparameters' uncertainty by the delta method. The first few
+    go with one sd of each of the recording's logits, which are the `limit_sds`.
     """
 
     model: Model
@@ -80,12 +82,19 @@ class Surface:
     mean: Array
     panels: Array
     shifts: Array
+    limit_sds: Array
 
     @classmethod
-    def of(cls, peak: Peak) -> "Surface":
-        """Return the posterior at a peak."""
+    def of(cls, peak: Peak, limits: Limits | None = None, share: float = 1.0) -> "Surface":
+        """Return the posterior at a peak. If its rows are only a `share` of all, the priors will matter less."""
         fit, panels = peak.fit, np.array([each.panels for each in peak.fit.factors])
-        return cls(fit.model, fit.basis.numbering, fit.mean, panels, delta_shifts(peak))
+        shifts = delta_shifts(peak) * np.sqrt(share)
+        if limits:
+            pull = fit.basis.design.transposed_times(fit.weights.T * limits.moves)
+            shifts = np.dstack([fit.factors[0].solve(pull)[None], shifts])
+        return cls(
+            fit.model, fit.basis.numbering, fit.mean, panels, shifts, limits.sds if limits else np.empty(0)
+        )
 
     @cached_property
     def factors(self) -> list[Factor]:

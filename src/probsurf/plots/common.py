@@ -58,6 +58,13 @@ def shown_data(model: DecidingEstimator) -> Locations:
     return replace(some, x=model.training_.space.unwrap(some.x))
 
 
+def largest_levels(model: DecidingEstimator, j: int, most: int) -> Array:
+    """Return the codes of the levels that have the most trials, in their own order."""
+    data = shown_data(model)
+    trials = np.bincount(data.x[:, j].astype(int), data.trials, len(model.training_.inputs.categories[j]))
+    return np.sort(np.argsort(-trials, kind="stable")[:most]).astype(float)
+
+
 def marker_sizes(trials: Array) -> Array:
     """Return areas in proportion to the trials, smaller where markers are many."""
     largest = np.clip(4000 / max(len(trials), 1), 4, 90) / (3 if len(set(trials)) == 1 else 1)
@@ -85,6 +92,7 @@ def label_axes(grid: Slice, ax: Axes, *, caption: bool = True) -> None:
 
 def held_text(grid: Slice, free: Collection[int], most: int) -> str:
     """Return the values at which a slice holds the inputs other than the `free` ones."""
-    values = grid.inputs.decode(grid.fixed[None]).items()
-    held = [f"{name} = {describe(v[0])}" for j, (name, v) in enumerate(values) if j not in free]
+    values = list(grid.inputs.decode(grid.fixed[None]).items())
+    order = sorted(set(range(len(values))) - set(free), key=lambda j: (j not in grid.inputs.categories, j))
+    held = [f"{values[j][0]} = {describe(values[j][1][0])}" for j in order]
     return text(", ".join(held[:most]) + (", …" if len(held) > most else ""))

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from probsurf.data.checks import Array
 from probsurf.data.locations import Locations
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.slicing import Slice
@@ -16,6 +15,7 @@ from probsurf.plots.common import (
     axes_or_new,
     colours,
     label_axes,
+    largest_levels,
     marker_sizes,
     place,
     shown_data,
@@ -51,16 +51,9 @@ def curve(
     return artists
 
 
-def _largest_levels(model: DecidingEstimator, j: int, most: int) -> Array:
-    """Return the codes of the levels that have the most trials, in their own order."""
-    data = shown_data(model)
-    trials = np.bincount(data.x[:, j].astype(int), data.trials, len(model.training_.inputs.categories[j]))
-    return np.sort(np.argsort(-trials, kind="stable")[:most]).astype(float)
-
-
 def _name_levels(grid: Slice, ax: Axes) -> None:
     if labels := grid.inputs.categories.get(j := grid.columns[0]):
-        shown = [text(labels[int(code)]) for code in _largest_levels(grid.model, j, _MOST_LEVELS)]
+        shown = [text(labels[int(code)]) for code in largest_levels(grid.model, j, _MOST_LEVELS)]
         is_crowded = sum(map(len, shown)) > _LETTERS
         ax.set_xticks(
             range(len(shown)), shown, rotation=45 * is_crowded, ha="right" if is_crowded else "center"
@@ -84,24 +77,21 @@ def _lines(grid: Slice, averages: bool, view: View) -> list[_Line]:
     model, (j,), data = grid.model, grid.columns, shown_data(grid.model)
     others = [k for k in range(len(grid.fixed)) if k != j]
     is_numeric = j not in grid.inputs.categories
-    if (
-        averages
-        and is_numeric
-        and view.positive is not None
-        and len(others) == 1
-        and others[0] in grid.inputs.categories
-    ):
-        k = others[0]
-        return [
-            _Line(
-                grid.inputs.categories[k][int(code)],
-                replace(grid, fixed=np.full(2, code)).posterior(view),
-                0,
-                view.positive,
-                data.take(data.x[:, k] == code),
-            )
-            for code in _largest_levels(model, k, _MOST_LINES)
-        ]
+    if averages and is_numeric and view.positive is not None and len(grid.inputs.categories) == 1:
+        ((k, labels),) = grid.inputs.categories.items()
+        if len(others) == 1 or len(labels) <= _MOST_LINES:
+            return [
+                _Line(
+                    labels[int(code)],
+                    model.effect_at(j, grid.ticks[0], view, _DRAWS, 0, {k: code})
+                    if len(others) > 1
+                    else replace(grid, fixed=np.full(2, code)).posterior(view),
+                    0,
+                    view.positive,
+                    None if len(others) > 1 else data.take(data.x[:, k] == code),
+                )
+                for code in largest_levels(model, k, _MOST_LINES)
+            ]
     posterior = (
         model.effect_at(j, grid.ticks[0], view, _DRAWS, 0) if averages and others else grid.posterior(view)
     )
@@ -114,7 +104,7 @@ def _draw(grid: Slice, averages: bool, level: float, label: Any, ax: Axes) -> Ar
     view = model.view() if label is None and len(model.classes_) > 2 else model.view_of(label)
     averages &= len(model.training_.data) > 0
     if is_category := j in grid.inputs.categories:
-        grid = replace(grid, ticks=[_largest_levels(model, j, _MOST_LEVELS)])
+        grid = replace(grid, ticks=[largest_levels(model, j, _MOST_LEVELS)])
     elif averages and len(grid.fixed) - len(grid.inputs.categories) > 1:
         grid = replace(grid, ticks=[np.linspace(grid.ticks[0][0], grid.ticks[0][-1], _STEPS)])
     x = np.arange(len(grid.ticks[0])) if is_category else place(grid, 0, grid.ticks[0])

@@ -7,19 +7,54 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from probsurf.estimators.deciding import DecidingEstimator
-from probsurf.estimators.slicing import Slice, coordinates
-from probsurf.plots.common import held_text
+from probsurf.estimators.slicing import Slice, coordinates, held_values
+from probsurf.plots.common import held_text, largest_levels
 from probsurf.plots.curves import curve, panels, slices
 from probsurf.plots.maps import class_regions, height_over_width, map_slice, surface
 
-_MOST_CLASS_MAPS = 5
+_MOST_CLASS_MAPS, _MOST_LEVEL_MAPS = 5, 4
 
 
-def _map_panels(figure: Figure, n: int, model: DecidingEstimator, inputs: Any) -> list[Axes]:
+def _map_panels(
+    figure: Figure, n: int, model: DecidingEstimator, inputs: Any, columns: int = 0
+) -> list[Axes]:
     """Return axes of about the maps' own shape, with wide maps in fewer columns."""
     shape = float(np.clip(height_over_width(map_slice(model, inputs, None, 2)), 0.35, 2))
     width = 3.8 / np.sqrt(shape)
-    return panels(figure, n, width + 1.8, width * shape + 0.7, 3 if shape > 0.6 and n != 4 else 2)
+    return panels(
+        figure, n, width + 1.8, width * shape + 0.7, columns or (3 if shape > 0.6 and n != 4 else 2)
+    )
+
+
+def _levels(model: DecidingEstimator, where: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the slice for each row of maps: the largest levels of the first category that is free."""
+    at, grid = dict(where.get("at") or {}), map_slice(model, where.get("inputs"), None, 2)
+    for j, labels in grid.inputs.categories.items():
+        if j not in grid.columns and j not in held_values(model, at):
+            codes = largest_levels(model, j, _MOST_LEVEL_MAPS)
+            return [where | {"at": at | {j: labels[int(code)]}} for code in codes] or [where]
+    return [where]
+
+
+def _maps(
+    figure: Figure, model: DecidingEstimator, t: float | None, level: float, label: Any, where: dict[str, Any]
+) -> None:
+    """Draw the mean, the width and any exceedance. Each column of maps has one scale of colours."""
+    rows, shows = (
+        _levels(model, where),
+        {"mean": None, "width": None} | ({} if t is None else {"exceedance": t}),
+    )
+    axes = _map_panels(
+        figure, len(rows) * len(shows), model, where.get("inputs"), len(shows) * (len(rows) > 1)
+    )
+    for k, (show, limit) in enumerate(shows.items()):
+        images = [
+            surface(model, show, t=limit, level=level, label=label, data=not k, ax=ax, **each)["image"]
+            for each, ax in zip(rows, axes[k :: len(shows)], strict=True)
+        ]
+        ends = [image.get_clim() for image in images]
+        for image in images:
+            image.set_clim(np.min(ends), np.max(ends))
 
 
 def overview(
@@ -27,8 +62,9 @@ def overview(
 ) -> Figure:
     """Return a new figure: a curve for one input, maps for two or for coordinates, and otherwise slices.
 
-    Maps show the mean and the interval's width, and the exceedance of `t` if it is given. `inputs`, which is
-    one column or two, and `at` choose a slice, as in `surface`. The figure does not belong to pyplot.
+    Maps show the mean and the interval's width, and the exceedance of `t` if it is given, with a row for each
+    of a category's largest levels. `inputs`, which is one column or two,
+    and `at` choose a slice, as in `surface`. The figure does not belong to pyplot.
     """
     model.check_fitted()
     figure = Figure(layout="constrained")
@@ -52,9 +88,5 @@ def overview(
         for ax, each in zip(others, commonest, strict=True):
             surface(model, label=each, data=False, ax=ax, **where)
     else:
-        mean, width, *rest = _map_panels(figure, 2 + (t is not None), model, inputs)
-        surface(model, label=label, ax=mean, **where)
-        surface(model, "width", level=level, label=label, data=False, ax=width, **where)
-        for ax in rest:
-            surface(model, "exceedance", t=t, label=label, data=False, ax=ax, **where)
+        _maps(figure, model, t, level, label, where)
     return figure

@@ -133,25 +133,29 @@ class Posterior(ABC):
         return self._sample(whole(n_draws, "n_draws"), generator(random_state))
 
     def columns(
-        self, level: float = 0.95, exceed: Sequence[float] = (), trials: Any = None
+        self, level: float = 0.95, exceed: Sequence[float] = (), trials: Any = None, exposure: Any = None
     ) -> dict[str, Array]:
         """Return ``mean``, ``std``, ``lower``, ``upper`` and ``extrapolated`` as a dict of flat arrays.
 
         Each t in `exceed` adds ``exceed_t``, and `trials` adds ``count_mean``, ``count_lower`` and
-        ``count_upper``.
+        ``count_upper``, which are of pools of the size `exposure`.
         """
+        if exposure is not None and trials is None:
+            raise ValueError("exposure applies to future counts, so it needs trials too.")
         values = {"mean": self.mean, "std": self.std}
         values["lower"], values["upper"] = self.interval(level)
         values |= {f"exceed_{t:.15g}": self.exceedance(t) for t in exceed}
         if trials is not None:
-            counts = self.predictive(trials)
+            counts = self.predictive(trials, exposure)
             values["count_mean"] = counts.mean
             values["count_lower"], values["count_upper"] = counts.interval(level)
         return self.view.name_columns(values) | {"extrapolated": self.extrapolated}
 
-    def to_frame(self, level: float = 0.95, exceed: Sequence[float] = (), trials: Any = None) -> Any:
+    def to_frame(
+        self, level: float = 0.95, exceed: Sequence[float] = (), trials: Any = None, exposure: Any = None
+    ) -> Any:
         """Return `columns` as a data frame."""
-        return self.view.frame(self.columns(level, exceed, trials))
+        return self.view.frame(self.columns(level, exceed, trials, exposure))
 
     def __repr__(self) -> str:
         view = self.view

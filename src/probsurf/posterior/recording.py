@@ -1,14 +1,15 @@
 """How a true probability becomes the chance of a recorded success: through pools, and an imperfect test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln, log_expit
+from scipy.special import betaln, expit, log_expit, logit
 
 from probsurf.data.checks import Array, per_row, require
 
 _NARROW = 1e6  # a Beta's α + β, beyond which differences of its log moments are lost in rounding
+_LEAST_GAP = 1e-3  # between a floor and a ceiling that are learned
 
 
 def read_exposure(exposure: Any, n_rows: int) -> Array:
@@ -23,11 +24,38 @@ class Recording:
     """A trial is recorded as the class `positive`, of two, with the chance q.
 
     For that class's true probability p, q = floor + (ceiling − floor) · (1 − (1 − p)^exposure).
+    The floor is learned if it has a prior, the shapes of a Beta distribution. So is the lapse rate, 1 − ceiling.
     """
 
     floor: float = 0.0
     ceiling: float = 1.0
     positive: int = 1
+    floor_prior: tuple[float, ...] = ()
+    lapse_prior: tuple[float, ...] = ()
+
+    @property
+    def priors(self) -> list[tuple[float, ...]]:
+        """The priors of the limits that are learned."""
+        return [each for each in (self.floor_prior, self.lapse_prior) if each]
+
+    @property
+    def logits(self) -> Array:
+        """The logits of the floor and of the lapse rate, as far as they are learned."""
+        return logit([self.floor] * bool(self.floor_prior) + [1 - self.ceiling] * bool(self.lapse_prior))
+
+    def limits(self, logits: Array) -> Array:
+        """Return the floor and the ceiling, ``(2, ...)``, for ``(learned, ...)`` logits."""
+        floor, ceiling = (np.full(logits.shape[1:], each) for each in (self.floor, self.ceiling))
+        if self.floor_prior:
+            floor = np.minimum(expit(logits[0]), (1 if self.lapse_prior else ceiling) * (1 - 2 * _LEAST_GAP))
+        if self.lapse_prior:
+            ceiling = np.maximum(expit(-logits[-1]), floor + _LEAST_GAP * (1 - floor))
+        return np.array([floor, ceiling])
+
+    def at(self, logits: Array) -> "Recording":
+        """Return the recording with other logits."""
+        floor, ceiling = self.limits(logits).tolist()
+        return replace(self, floor=floor, ceiling=ceiling)
 
     @property
     def is_perfect(self) -> bool:

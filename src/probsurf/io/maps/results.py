@@ -19,8 +19,11 @@ from probsurf.io.tables.sql import Workspace, workspace
 from probsurf.io.tables.table import read_table
 from probsurf.io.tables.writing import StrPath, TableWriter, check_output
 from probsurf.posterior.predictive import read_trials
+from probsurf.posterior.recording import read_exposure
 from probsurf.runtime.progress import progress
 from probsurf.runtime.threads import blocks
+
+_READERS = {"trials": read_trials, "exposure": read_exposure}
 
 
 def geojson_coordinates(model: DecidingEstimator, names: Sequence[str]) -> list[int]:
@@ -59,6 +62,7 @@ def predict_table(
     level: float = 0.95,
     exceed: Sequence[float] = (),
     trials: int | str | None = None,
+    exposure: float | str | None = None,
     **reading: Any,
 ) -> list[str]:
     """Write a table's own columns and then the posterior's. Return notes on how the table was read.
@@ -71,24 +75,28 @@ def predict_table(
         Ends in .csv, .tsv, .parquet or .geojson. By default CSV goes to standard output.
     trials : int or str, optional
         Adds the future counts in this many trials, or in as many as this column says.
+    exposure : float or str, optional
+        Those trials' pool size, or its column.
     **reading
         ``sheet``, ``encoding``, ``decimal``, ``dates``, ``last_row``, ``drop_missing``, ``keep_na`` and ``keep_case``.
     """
     check_output(output, [points])
     wanted = Wanted(level, exceed)
-    extra = [Column(trials, "count")] if isinstance(trials, str) else []
+    given: dict[str, Any] = {
+        name: each for name, each in {"trials": trials, "exposure": exposure}.items() if each is not None
+    }
+    named = {name: each for name, each in given.items() if isinstance(each, str)}
+    extra = [Column(each, "count" if name == "trials" else "number") for name, each in named.items()]
     with workspace() as work:
         writer = TableWriter(work, output)
         rows, x = read_points(model, points, extra, Reading(**reading), work)
-        with rows.blaming({"trials": trials if isinstance(trials, str) else ()}):
-            each = (
-                None
-                if trials is None
-                else read_trials(rows.values[trials] if isinstance(trials, str) else trials, len(x))
-            )
+        with rows.blaming(named):
+            given |= {name: rows.values[each] for name, each in named.items()}
+            future = {name: _READERS[name](each, len(x)) for name, each in given.items()}
         with progress("Predicting", len(parts := blocks(len(x), wanted.block_size(model)))) as advance:
             for part in parts:
-                writer.append(replace(wanted, trials=None if each is None else each[part]).at(model, x[part]))
+                own: dict[str, Any] = {name: each[part] for name, each in future.items()}
+                writer.append(replace(wanted, **own).at(model, x[part]))
                 advance()
         writer.beside(rows)
         writer.finish(geojson_coordinates(model, writer.names))

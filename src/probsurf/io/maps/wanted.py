@@ -15,6 +15,7 @@ class Wanted:
     level: float = 0.95
     exceed: Sequence[float] = ()
     trials: Any = None
+    exposure: Any = None
 
     def __post_init__(self) -> None:
         probability(self.level, "level", closed=False)
@@ -24,7 +25,7 @@ class Wanted:
     def at(self, model: DecidingEstimator, x: Array) -> dict[str, Array]:
         """Return the columns at encoded inputs."""
         return model.posterior_at(model.training_.wrap(x.copy()), model.view()).columns(
-            self.level, self.exceed, self.trials
+            self.level, self.exceed, self.trials, self.exposure
         )
 
     def block_size(self, model: DecidingEstimator) -> int:
