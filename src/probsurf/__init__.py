@@ -13,6 +13,7 @@ _HOMES = {
     "TwinBetaKernelProcess": "estimators.twin",
     "TwinDirichletKernelProcess": "estimators.twin",
     "PartitionOfUnityClassifier": "estimators.partition",
+    "DoseEscalation": "decisions.escalation",
     "Linear": "estimators.formula",
     "LocationKFold": "checking.selection",
     "ModelFileError": "estimators.modelfile",
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from probsurf.checking.selection import LocationKFold, count_scorer
     from probsurf.data.counts import count_table
     from probsurf.data.space import Periodic
+    from probsurf.decisions.escalation import DoseEscalation
     from probsurf.estimators.calibrated import CalibratedKernelProcess
     from probsurf.estimators.formula import Linear
     from probsurf.estimators.loading import load
@@ -41,6 +43,7 @@ __all__ = [
     "BetaKernelProcess",
     "CalibratedKernelProcess",
     "DirichletKernelProcess",
+    "DoseEscalation",
     "Linear",
     "LocationKFold",
     "ModelFileError",

@@ -69,7 +69,7 @@ def build(kinds: Sequence[Kind], settings: Settings, roles: Roles, seen: Sequenc
             raise ValueError(f"--exposure does not apply to --model {kind}. Give --model calibrated.")
         if space:
             if kind == "partition":
-                raise ValueError("--sphere, --plane and --periodic do not apply to --model partition.")
+                raise ValueError("--sphere, --plane, --log and --periodic do not apply to --model partition.")
             model.set_params(space=space)
         used = {name for name in given if _PARAMETERS.get(name, name) in model.get_params()}
         models[str(kind)] = model.set_params(**{_PARAMETERS.get(name, name): given[name] for name in used})

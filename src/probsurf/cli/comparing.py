@@ -144,7 +144,6 @@ def contrast(
     import numpy as np
 
     from probsurf.data.inputs import Table
-    from probsurf.estimators.slicing import held_values
     from probsurf.io.maps.results import geojson_coordinates
     from probsurf.io.tables.rows import Column, columns_of
     from probsurf.io.tables.sql import workspace
@@ -154,7 +153,7 @@ def contrast(
     fitted = open_model(model, output, points)
     inputs, sides = (
         fitted.training_.inputs,
-        [held_values(fitted, held_at(fitted, each)) for each in (at, baseline)],
+        [fitted.training_.held(held_at(fitted, each)) for each in (at, baseline)],
     )
     wanted = [each for j, each in enumerate(columns_of(inputs)) if not all(j in side for side in sides)]
     extra = ([Column(weights, "count")] if weights else []) + ([Column(by, "label")] if by else [])

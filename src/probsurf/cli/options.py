@@ -44,6 +44,8 @@ class Columns:
         Two inputs that are a longitude and a latitude in degrees, as lon,lat.
     plane
         Inputs that share a unit and a length scale, as x,y.
+    log
+        Inputs on a log scale, such as doses, as a,b. Zero is allowed.
     periodic
         An input that wraps around, and its period, as hour=24. Can be repeated.
     category
@@ -61,6 +63,7 @@ class Columns:
     classes: str | None = None
     sphere: str | None = None
     plane: str | None = None
+    log: str | None = None
     periodic: tuple[str, ...] = ()
     category: str | None = None
 

@@ -62,7 +62,7 @@ class Roles:
         o = self.options
         space: dict[Any, Any] = {
             tuple(self.input(name, f"--{kind}") for name in split(names)): kind
-            for kind, names in (("sphere", o.sphere), ("plane", o.plane))
+            for kind, names in (("sphere", o.sphere), ("plane", o.plane), ("log", o.log))
             if names
         }
         periodic = [item for items in o.periodic for item in split(items)]

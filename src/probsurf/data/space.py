@@ -16,8 +16,12 @@ from probsurf.data.inputs import Inputs, Table
 from probsurf.data.metric import Metric
 
 EARTH_RADIUS = 6371.0088  # km, the mean
-_KINDS = ("sphere", "plane", "category")
+_KINDS = ("sphere", "plane", "log", "category")
 _FARTHEST = 1e60  # coordinates are clipped here, so that no squared distance overflows
+# On a log scale, zero lies this many natural logs below the least value, or half the values' range if that is more.
+# A usual dose-response curve is within 1% of its lower limit there.
+_GAP_TO_ZERO = 5.0
+_LINEAR_SHARE = 1 / 8  # of a grid's steps go from zero to the least value
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Periodic:
 
 @dataclass(frozen=True)
 class Part:
-    """Columns that share a length scale: a line, plane, sphere, periodic input or category."""
+    """Columns that share a length scale: a line, log, plane, sphere, periodic input or category."""
 
     kind: str
     columns: tuple[int, ...]
@@ -65,7 +69,7 @@ def read_parts(space: Any, table: Table) -> tuple[Part, ...]:
         )
         if isinstance(kind, Periodic):
             parts += [Part("periodic", (j,), float(kind.period)) for j in columns]
-        elif one_of(kind, "Each value of space", _KINDS, "Periodic(period)") == "category":
+        elif one_of(kind, "Each value of space", _KINDS, "Periodic(period)") in ("log", "category"):
             parts += [Part(kind, (j,)) for j in columns]
         elif len(columns) < 2 or (kind == "sphere" and len(columns) > 2):
             needed = "two columns, longitude then latitude" if kind == "sphere" else "two or more columns"
@@ -111,6 +115,11 @@ def wrap(x: Array, parts: Sequence[Part], names: Sequence[str]) -> Array:
         first = x[:, part.columns[0]]
         if part.kind == "periodic":
             first %= part.period
+        elif part.kind == "log":
+            problem = (
+                "an input on the log scale cannot be negative. Give the doses, and not their logarithms."
+            )
+            require(first[:, None] >= 0, first[:, None], "X", problem, [names[part.columns[0]]])
         elif part.kind == "sphere":
             latitude = x[:, part.columns[1:]]
             problem = "a latitude is from -90 to 90. Are the columns swapped? A sphere takes longitude first."
@@ -122,9 +131,17 @@ def wrap(x: Array, parts: Sequence[Part], names: Sequence[str]) -> Array:
     return x
 
 
-def across_date_line(box: Array, x: Array, parts: Sequence[Part]) -> Array:
-    """Return the box of the locations `x`, with longitudes that run on past 180 if they straddle the date line."""
+def with_whole_logs(box: Array, x: Array, parts: Sequence[Part]) -> Array:
+    """Return the box of the bulk of x, widened to all its values on a log scale, where the highest are no outliers."""
     box = box.copy()
+    for j in first_columns(parts, "log"):
+        box[j] = x[:, j].min(initial=box[j, 0]), x[:, j].max(initial=box[j, 1])
+    return box
+
+
+def across_date_line(box: Array, x: Array, parts: Sequence[Part]) -> Array:
+    """Return `with_whole_logs`, with longitudes that run on past 180 if the locations straddle the date line."""
+    box = with_whole_logs(box, x, parts)
     for j in first_columns(parts, "sphere"):
         if len(x) and np.ptp(x[:, j]) > 180 > np.ptp(eastward := x[:, j] % 360):
             box[j] = eastward.min(), eastward.max()
@@ -136,18 +153,20 @@ class Space:
     """The embedding of encoded inputs.
 
     `box` is mapped to the unit box. `units` is, for each part, the length in X's units of one unit of its
-    coordinates. `centres` is, for each part that is a sphere, the direction of the data.
+    coordinates. `centres` is, for each part that is a sphere, the direction of the data. A log's unit is in natural
+    logs, and its coordinate is 0 at its `least` value above zero.
     """
 
     parts: tuple[Part, ...]
     box: Array
     units: Array
     centres: Array
+    least: Array
 
     @classmethod
     def around(cls, parts: tuple[Part, ...], x: Array, box: Array) -> "Space":
         """Return the space for the locations `x`."""
-        units, centres = np.ones(len(parts)), np.zeros((len(parts), 3))
+        units, centres, least = np.ones(len(parts)), np.zeros((len(parts), 3)), np.ones(len(parts))
         for g, part in enumerate(parts):
             if part.kind == "periodic":
                 units[g] = part.period / np.pi
@@ -155,9 +174,17 @@ class Space:
                 centres[g] = _directions(x[:, part.columns]).sum(axis=0) / max(len(x), 1)
                 spread = 1 - centres[g] @ centres[g]  # the mean squared distance from the centre
                 units[g] = EARTH_RADIUS * (min(2, 3 * np.sqrt(spread)) if spread > 1e-14 else 1e-6)
+            elif part.kind == "log":
+                values, (low, high) = x[:, part.columns[0]], box[part.columns[0]]
+                if low < 0:
+                    raise ValueError(
+                        f"bounds start at {low:g}, but an input on the log scale cannot be negative."
+                    )
+                least[g] = low or values[values > 0].min(initial=high or 1)
+                units[g] = np.log(max(high, least[g])) - np.log(least[g]) or 1
             elif part.kind != "category":
                 units[g] = max(box[j, 1] - box[j, 0] for j in part.columns) or 1
-        return cls(parts, box, units, centres)
+        return cls(parts, box, units, centres, least)
 
     @cached_property
     def metric(self) -> Metric:
@@ -174,6 +201,28 @@ class Space:
                 extent[part.columns[0]] = 0, part.period
         return extent
 
+    def least_of(self, j: int) -> float | None:
+        """Return the least value above zero of a column on the log scale, or None for any other column."""
+        return next(
+            (
+                float(least)
+                for part, least in zip(self.parts, self.least, strict=True)
+                if part == Part("log", (j,))
+            ),
+            None,
+        )
+
+    def steps(self, j: int, low: float, high: float, n: int) -> Array:
+        """Return n values of a column that are evenly spread on its scale. From zero, a log's first few are even."""
+        if (least := self.least_of(j)) is None or (low <= 0 and (high <= least or n < 3)):
+            return np.linspace(low, high, n)
+        if low > 0:
+            return np.geomspace(low, high, n)
+        n_even = max(int(_LINEAR_SHARE * n), 1)
+        return np.append(
+            np.linspace(low, least, n_even, endpoint=False), np.geomspace(least, high, n - n_even)
+        )
+
     def unwrap(self, x: Array) -> Array:
         """Return wrapped inputs with their longitudes as the box has them."""
         x = x.copy()
@@ -188,8 +237,8 @@ class Space:
     def embed(self, x: Array) -> Array:
         """Return the coordinates of encoded, wrapped inputs."""
         points = np.empty((len(x), self.metric.ends[-1]))
-        for part, unit, centre, j in zip(
-            self.parts, self.units, self.centres, self.metric.starts, strict=True
+        for part, unit, centre, least, j in zip(
+            self.parts, self.units, self.centres, self.least, self.metric.starts, strict=True
         ):
             if part.kind == "category":
                 points[:, j] = x[:, part.columns[0]]
@@ -197,6 +246,12 @@ class Space:
                 angle = x[:, part.columns[0]] * (360 / part.period)
                 points[:, j] = (1 + cosdg(angle)) / 2
                 points[:, j + 1] = (1 + sindg(angle)) / 2
+            elif part.kind == "log":  # asinh is a logarithm that stays finite at zero
+                gap = max(_GAP_TO_ZERO, unit / 2)
+                with np.errstate(over="ignore"):
+                    points[:, j] = (
+                        np.arcsinh(x[:, part.columns[0]] / least * (np.exp(gap) / 2)) - gap
+                    ) / unit
             elif part.kind == "sphere":
                 flat = _face_up(_directions(x[:, part.columns]) - centre, centre)
                 points[:, j : j + 3] = 0.5 + flat * (EARTH_RADIUS / unit)

@@ -1,7 +1,10 @@
 """The calibrated kernel process."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import product
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,19 +18,30 @@ from probsurf.data.samples import Abridged, sample
 from probsurf.decisions.estimates import ANY_NUMBER, Estimates, check_size
 from probsurf.estimators.carrying import carry_over
 from probsurf.estimators.describing import Caution, Shares
-from probsurf.estimators.formula import read_dispersion, read_terms, read_test
+from probsurf.estimators.formula import (
+    check_monotone_terms,
+    read_dispersion,
+    read_limits,
+    read_monotone,
+    read_terms,
+    read_test,
+)
 from probsurf.estimators.kernel import KernelEstimator
 from probsurf.estimators.summary import Lines
 from probsurf.estimators.terms import describe_limits, fitted_term
 from probsurf.latent import stored
 from probsurf.latent.calibration import calibrate, is_direct, update
-from probsurf.latent.coefficients import coefficient_draws
 from probsurf.latent.description import lengthscales
+from probsurf.latent.drawn import Drawn
 from probsurf.latent.fitted import Calibrated, Scores
+from probsurf.latent.monotone.fitting import fit_monotone
 from probsurf.latent.specification import Specification
-from probsurf.posterior import BetaPosterior, View
+from probsurf.posterior import BetaPosterior, DrawBlock, Posterior, View
+from probsurf.posterior.bounded import BoundedPosterior, probabilities
 from probsurf.posterior.joint import ScoreField
-from probsurf.runtime.threads import blocks, use_threads
+from probsurf.posterior.recording import Recording
+from probsurf.runtime.threads import blocks, run_all, use_threads
+from probsurf.sums import Placement
 from probsurf.sums.kernels import NAMES, Kernel, make_kernel
 
 MAX_INPUTS = 250  # each adds hyperparameters and features, so the time grows as the cube
@@ -37,6 +51,11 @@ _FEW_LEVELS = 30  # so few say little of the next one, which therefore calls for
 _MOST_LISTED = 30  # levels, in a report's table
 _OUTGROWN = 0.1  # of an input's range
 _NOTABLE_DISPERSION = 0.01  # it doubles the variance of a count of 100 trials
+_POINTS_AT_ONCE, _TASKS_AT_ONCE = 256, 16  # of joint draws: 4 MB in a task
+
+
+def _log_odds_at(model: Drawn, points: Array, placement: Placement, rows: slice) -> Array:
+    return model.log_odds(points[rows], placement)
 
 
 class CalibratedKernelProcess(KernelEstimator):
@@ -57,6 +76,12 @@ class CalibratedKernelProcess(KernelEstimator):
     sensitivity, specificity : float or (correct, tested)
         Of an imperfect test. Results describe the true probability, and `predictive` the test's results. Counts from
         a validation study are combined with what the data say, and their uncertainty widens the intervals.
+    floor, ceiling : float or "auto"
+        The least and the greatest chance of a success, such as a guess rate or natural mortality. Results describe the
+        recorded probability, which lies between them.
+    monotone : dict, optional
+        ``{column: "increasing"}``, or ``"decreasing"``. The mean, the quantiles and every joint draw are monotone in
+        that column, also beyond the data.
     kernel : {"auto", "gaussian", "matern52", "matern32", "wendland"}
         Of the smooth terms. "auto" is the Gaussian or, if the evidence allows where a term is uneven, Matérn 5/2.
     random_state : int, Generator or None
@@ -70,6 +95,8 @@ class CalibratedKernelProcess(KernelEstimator):
     dispersion_ : float
         The correlation between two trials at one place, beyond what the surface explains. It is 0 where no
         location has more than one trial.
+    floor_, ceiling_ : float
+        The least and the greatest chance of a recorded success, as given or as learned.
     terms_ : list of FittedTerm
         What the model found, the largest first.
     lengthscale_ : ndarray of shape (d,)
@@ -96,6 +123,9 @@ class CalibratedKernelProcess(KernelEstimator):
         dispersion: float | str = "auto",
         sensitivity: float | tuple[float, float] = 1.0,
         specificity: float | tuple[float, float] = 1.0,
+        floor: float | str = 0.0,
+        ceiling: float | str = 1.0,
+        monotone: Any = None,
         kernel: str = "auto",
         bounds: Any = None,
         space: Any = None,
@@ -111,6 +141,9 @@ class CalibratedKernelProcess(KernelEstimator):
         self.dispersion = dispersion
         self.sensitivity = sensitivity
         self.specificity = specificity
+        self.floor = floor
+        self.ceiling = ceiling
+        self.monotone = monotone
         self.kernel = kernel
         self.bounds = bounds
         self.space = space
@@ -158,7 +191,17 @@ class CalibratedKernelProcess(KernelEstimator):
     @property
     def describes_the_records(self) -> bool:
         """Whether the posterior is of a recorded success, and not of the truth behind pools or an imperfect test."""
-        return is_direct(self.training_.data, self._model.surface.model.likelihood.recording)
+        data, recording = self.training_.data, self._model.parameters.recording
+        return is_direct(data, Recording() if recording.is_described else recording)
+
+    def monotone_columns(self) -> dict[int, int]:
+        """Return the columns along which the positive class's probability only rises, as 1, or only falls, as −1."""
+        parts = self.training_.space.parts
+        return {
+            parts[g].columns[0]: sign * (2 * self._positive - 1)
+            for finding in self._model.findings
+            for g, sign in zip(finding.parts, finding.signs, strict=False)
+        }
 
     def _fit(self) -> None:
         generator(self.random_state)
@@ -175,11 +218,21 @@ class CalibratedKernelProcess(KernelEstimator):
                 "With no trials there is nothing to tune on. BetaKernelProcess can start from a prior."
             )
         assert kernel is None or isinstance(kernel, Kernel)
-        terms = read_terms(self.terms, space.parts, self._training.inputs.names)
-        test = read_test(self.sensitivity, self.specificity, len(self.classes_), self._positive)
-        specification = Specification(kernel, read_dispersion(self.dispersion), *terms, test)
-        sizes = self._training.category_sizes
-        self._keep(calibrate(data, space.parts, sizes, specification, self._placement()), self._amounts())
+        names, n_classes = self._training.inputs.names, len(self.classes_)
+        test = read_test(self.sensitivity, self.specificity, n_classes, self._positive)
+        specification = Specification(
+            kernel,
+            read_dispersion(self.dispersion),
+            *read_terms(self.terms, space.parts, names),
+            read_limits(self.floor, self.ceiling, test, n_classes),
+            read_monotone(self.monotone, space.parts, names, n_classes, self._positive),
+        )
+        check_monotone_terms(specification, space.parts, names)
+        fitting = fit_monotone if specification.monotone else calibrate
+        model = fitting(data, space.parts, self._training.category_sizes, specification, self._placement())
+        if isinstance(model, Calibrated) and specification.recording.is_described:
+            model = Drawn.of(model)
+        self._keep(model, self._amounts())
         self._warn_unless_converged()
         if not data.in_memory:  # predictions need the weights alone, so the cluster can go
             self._set_training(replace(self._training, data=Abridged.of(data)))
@@ -191,6 +244,9 @@ class CalibratedKernelProcess(KernelEstimator):
         return amounts | {f"levels {k}": size for k, size in enumerate(sizes)}
 
     def _update(self, before: Self) -> None:
+        if isinstance(before._model, Drawn):
+            self._fit()
+            return
         box, amounts = before._model.chart.space.box, self._amounts()
         numeric = [j for j in range(len(box)) if j not in self._training.inputs.categories]
         is_beyond = np.abs(bulk_box(self._training.rows.x) - box).max(axis=1) > _OUTGROWN * np.diff(box)[:, 0]
@@ -214,9 +270,10 @@ class CalibratedKernelProcess(KernelEstimator):
                 stacklevel=5,
             )
 
-    def _keep(self, model: Calibrated, tuned_at: dict[str, float]) -> None:
+    def _keep(self, model: Calibrated | Drawn, tuned_at: dict[str, float]) -> None:
         self._model, self._tuned_at, chart = model, tuned_at, model.chart
-        self.dispersion_, self.converged_ = model.surface.model.likelihood.dispersion, model.converged
+        self.dispersion_, self.converged_ = model.parameters.dispersion, model.converged
+        self.floor_, self.ceiling_ = np.median(model.parameters.limits, axis=1).tolist()
         self.lengthscale_ = chart.space.lengthscale(lengthscales(chart, model.findings) / chart.space.units)
         terms = [
             fitted_term(finding, chart, self._training.inputs, 2 * self._positive - 1)
@@ -231,22 +288,46 @@ class CalibratedKernelProcess(KernelEstimator):
         largest = max(self._model.neighbourhoods, key=lambda each: len(each.points), default=None)
         return largest.sums(self._placement()).choice(largest.metric) if largest else "exact"
 
-    def _posterior(self, x: Array, view: View) -> BetaPosterior:
-        alpha, beta, extrapolated = self._model.shapes(x, self._placement())
-        recording = self._model.surface.model.likelihood.recording if len(self.classes_) == 2 else None
-        return BetaPosterior(
+    def _posterior(self, x: Array, view: View) -> Posterior:
+        model, placement = self._model, self._placement()
+        recording = replace(model.parameters.recording, positive=self._positive)
+        if isinstance(model, Calibrated):
+            alpha, beta, extrapolated = model.shapes(x, placement)
+            is_binary = len(self.classes_) == 2
+            return BetaPosterior(
+                view, extrapolated, alpha, beta, self.dispersion_, recording if is_binary else None
+            )
+        points = model.prepared().chart.points(x)
+        return BoundedPosterior(
             view,
-            extrapolated,
-            alpha,
-            beta,
+            model.extrapolated(x, points, placement),
+            partial(_log_odds_at, model, points, placement),
+            recording,
+            model.parameters.limits,
             self.dispersion_,
-            recording and replace(recording, positive=self._positive),
         )
+
+    def _surfaces(self, x: Array, n_draws: int, rng: np.random.Generator, view: View) -> Iterator[DrawBlock]:
+        if isinstance(model := self._model, Calibrated):
+            yield from super()._surfaces(x, n_draws, rng, view)
+            return
+        picks, points = np.resize(rng.permutation(model.prepared().n_draws), n_draws), model.chart.points(x)
+        recording, limits = model.parameters.recording, model.parameters.limits
+
+        def draw(task: tuple[slice, slice]) -> Array:
+            log_odds = model.log_odds(points[task[1]], self._placement(), picks[task[0]])
+            return np.moveaxis(probabilities(log_odds, recording, limits[:, picks[task[0]]], view), -1, 0)
+
+        tasks = list(product(blocks(n_draws, model.n_draws), blocks(len(x), _POINTS_AT_ONCE)))
+        for wave in blocks(len(tasks), _TASKS_AT_ONCE):
+            for (draws, rows), values in zip(tasks[wave], run_all(draw, tasks[wave]), strict=True):
+                yield draws, np.arange(rows.start, rows.stop), values
 
     def _score_points(self, x: Array) -> Array:
         return self._model.chart.points(x)
 
     def _score_field(self) -> ScoreField:
+        assert isinstance(self._model, Calibrated)
         return Scores(self._model.surface, self._placement())
 
     def coefficients(self, *, n_draws: int = 4000, random_state: Any = None) -> Estimates:
@@ -256,7 +337,7 @@ class CalibratedKernelProcess(KernelEstimator):
         interacts, its levels' log odds are averaged over the training rows. With more than two classes, each class's
         odds are against the rest.
         """
-        inputs, chart, surface = self.training_.inputs, self._model.chart, self._model.surface
+        inputs, model, chart = self.training_.inputs, self._model, self._model.chart
         columns = [part.columns[0] for part in chart.space.parts]
         used = {
             g for finding in self._model.findings for g in finding.parts if columns[g] in inputs.categories
@@ -268,18 +349,14 @@ class CalibratedKernelProcess(KernelEstimator):
         names += [f"{inputs.names[columns[g]]}={label}" for g, labels in levels.items() for label in labels]
         if not names:
             raise ValueError("The model has no Linear term and no category. For a curve, use effect.")
-        check_size(len(names), whole(n_draws, "n_draws", 2) * len(surface.mean), "coefficients")
+        check_size(len(names), whole(n_draws, "n_draws", 2) * len(self.classes_), "coefficients")
         rows, rng = (
             chart.points(sample(self._training.data, 1000, by_trials=True).locations.x),
             self._generator(random_state),
         )
-        sizes, at_once = {g: len(labels) for g, labels in levels.items()}, self._score_field().draws_at_once
         with use_threads(self.n_jobs):
-            found = [
-                coefficient_draws(chart, surface, sizes, rows, each.stop - each.start, rng, self._placement())
-                for each in blocks(n_draws, at_once)
-            ]
-        values = np.dstack([found[0][..., :1], *(each[..., 1:] for each in found)]).transpose(2, 0, 1)
+            sizes = {g: len(labels) for g, labels in levels.items()}
+            values = model.coefficients(sizes, rows, n_draws, rng, self._placement()).transpose(2, 0, 1)
         if len(self.classes_) == 2:
             values = (2 * self._positive - 1) * values[..., 0] + 0.0
         return Estimates(
@@ -326,8 +403,7 @@ class CalibratedKernelProcess(KernelEstimator):
         )
 
     def _facts(self) -> dict[str, Any]:
-        data, test = self._training.data, self._model.surface.model.likelihood.recording
-        facts = {} if test.is_perfect else describe_limits(test, self._model.surface.limit_sds)
+        data, facts = self._training.data, describe_limits(self._model.parameters)
         if isinstance(data, Locations) and data.exposure is not None:
             facts["exposure"] = f"{data.exposure.min():g} to {data.exposure.max():g}; results are for 1"
         return facts | {

@@ -93,7 +93,7 @@ class ComparingEstimator(Estimator):
             encoded = np.arange(float(len(inputs.categories[j])))
         else:
             low, high = self._training.space.extent[j]
-            encoded = np.unique(np.linspace(low, high, _STEPS))
+            encoded = np.unique(self._training.space.steps(j, low, high, _STEPS))
         return self.effect_at(j, encoded, self.view(), n_draws, random_state)
 
     def effect_at(

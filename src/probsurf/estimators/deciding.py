@@ -1,21 +1,26 @@
 """What every estimator builds on its joint draws."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from probsurf.data.boxes import enclosing, extremes, read_bounds
+from probsurf.data.boxes import read_bounds
 from probsurf.data.checks import Array, generator, one_of, per_row, positive, probability, whole
-from probsurf.data.space import first_columns
+from probsurf.data.samples import sample
 from probsurf.decisions import suggestions
 from probsurf.decisions.boundaries import Boundary, decision_curves
-from probsurf.decisions.crossings import Crossing
+from probsurf.decisions.crossings import Crossing, search_grid
+from probsurf.decisions.safety import Safety
 from probsurf.estimators.comparing import ComparingEstimator
 from probsurf.posterior import View
 from probsurf.runtime.progress import progress
 from probsurf.runtime.threads import use_threads
 
 MAX_DRAWN = 1 << 31  # values that `sample_surfaces` returns: sixteen gigabytes
+_MOST_TESTED = 3000  # places, against which safety is judged
 
 
 class DecidingEstimator(ComparingEstimator):
@@ -42,29 +47,45 @@ class DecidingEstimator(ComparingEstimator):
         """
         return self._draws(self.encode(X), n_draws, generator(random_state), self.view(X))
 
-    def _window(self, window: Any, n_inputs: int, method: str) -> Array:
+    def monotone_columns(self) -> dict[int, int]:
+        """Return the columns along which the positive class's probability only rises, as 1, or only falls, as −1."""
         self.check_fitted()
-        if self.n_features_in_ != n_inputs or self._training.inputs.categories:
+        return {}
+
+    def _searched_column(self, held: Mapping[int, float]) -> int:
+        inputs = self._training.inputs
+        free = [j for j in range(len(inputs.names)) if j not in held]
+        if len(free) != 1 or free[0] in inputs.categories:
             raise ValueError(
-                f"{method} needs a model with {('one numeric input', 'two numeric inputs')[n_inputs - 1]}."
+                "crossing searches along one numeric input, and at must hold all the others. "
+                f"These are not held: {[inputs.names[j] for j in free]}."
             )
-        if window is None and not np.diff(self._training.space.extent).all():
-            raise ValueError(f"{method} needs a window, because the data have only one value of an input.")
-        return self._training.space.extent if window is None else read_bounds(window, n_inputs, "window")
+        return free[0]
 
     def crossing(
         self,
         level: float = 0.5,
+        at: Mapping[Any, Any] | None = None,
+        relative: bool = False,
         *,
         window: Any = None,
         label: Any = None,
         n_draws: int = 4000,
         random_state: Any = None,
     ) -> Crossing:
-        """Return where the curve over one input first crosses `level`, such as a median effective dose.
+        """Return where the curve along one input first crosses `level`, such as a median effective dose.
 
-        `window` is the low and high end of the search, by default `bounds_`. With more than two classes,
-        `label` names one.
+        Parameters
+        ----------
+        at : dict, optional
+            A value for each of the other inputs.
+        relative : bool
+            Whether `level` is a share of the way from the floor to the ceiling, as for a corrected ED50.
+        window : (low, high), optional
+            The range searched. By default it is `bounds_`, but a monotone curve with no `bounds` is followed for three
+            times that range beyond it.
+        label : optional
+            The class meant, where there are more than two.
 
         Examples
         --------
@@ -74,14 +95,32 @@ class DecidingEstimator(ComparingEstimator):
         >>> round(found.estimate, 1), found.never
         (3.0, 0.0)
         """
-        level = probability(level, "level", closed=False)
-        (ends,) = self._window(window, 1, "crossing")
-        # The tested inputs join an even grid, which alone would miss the low end of a geometric series of doses.
-        tested = np.unique(self._training.data.map(lambda part: part.x[:: len(part) // 100 + 1, 0])[0])
-        grid = np.union1d(np.linspace(ends[0], ends[1], 400), tested[(tested > ends[0]) & (tested < ends[1])])
-        x, view = self._training.wrap(grid[:, None].copy()), self.view_of(label)
-        draws = self._draws(x, n_draws, self._generator(random_state), view)
-        return Crossing.of(level, grid, self.posterior_at(x, view).mean, draws)
+        level, training = probability(level, "level", closed=False), self.training_
+        held, space = training.held(at), training.space
+        is_monotone = (j := self._searched_column(held)) in self.monotone_columns()
+        if window is not None:
+            (window,) = read_bounds(window, 1, "window")
+        elif not np.diff(space.extent[j]):
+            raise ValueError("crossing needs a window, because the data have only one value of an input.")
+        tested = training.data.map(lambda part: part.x[:: len(part) // 100 + 1, j])[0]
+        grid = search_grid(space, j, window, tested, goes_on=is_monotone and self.bounds is None)
+        x = training.wrap(
+            np.column_stack(
+                [np.full(len(grid), held[k]) if k in held else grid for k in range(len(space.box))]
+            )
+        )
+        view = replace(self.view_of(label), relative=bool(relative))
+        # Crossings are compared draw by draw, so with no seed they must still get the same draws.
+        own = getattr(self, "random_state", None)
+        seed = int(
+            generator(
+                (own if isinstance(own, int) else 0) if random_state is None else random_state
+            ).integers(2**63)
+        )
+        draws = self._draws(x, n_draws, generator(seed), view)
+        unit = "date" if j in training.inputs.times else "log" if space.least_of(j) else "number"
+        mean = None if is_monotone else self.posterior_at(x, view).mean
+        return Crossing.of(level, grid, mean, draws, (training.data, seed, n_draws), unit)
 
     def boundary(
         self, n_draws: int = 100, *, window: Any = None, resolution: int = 150, random_state: Any = None
@@ -90,8 +129,13 @@ class DecidingEstimator(ComparingEstimator):
 
         `window` is a low and a high for each input, by default `bounds_`.
         """
-        low, high = self._window(window, 2, "boundary").T
-        across, up = np.linspace(low, high, whole(resolution, "resolution", 2, 5000)).T
+        space, n = self.training_.space, whole(resolution, "resolution", 2, 5000)
+        if self.n_features_in_ != 2 or self._training.inputs.categories:
+            raise ValueError("boundary needs a model with two numeric inputs.")
+        if window is None and not np.diff(space.extent).all():
+            raise ValueError("boundary needs a window, because the data have only one value of an input.")
+        box = space.extent if window is None else read_bounds(window, 2, "window")
+        across, up = (space.steps(j, low, high, n) for j, (low, high) in enumerate(box))
         x = self._training.wrap(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2))
         view = self.view_of() if len(self.classes_) == 2 else self.view()
         surfaces = [self.posterior_at(x, view).mean]
@@ -128,8 +172,10 @@ class DecidingEstimator(ComparingEstimator):
         trials : float
             How many trials each suggested point will get.
         safety : (t, risk), optional
-            Allow only candidates where P(probability > t) is at most `risk`. Along each plain numeric input, they
-            must also be within half the tested range beyond it, or be the next value beyond it.
+            Allow only candidates where P(probability > t) is at most `risk`, with no unsafe value on the way from the
+            nearest safe one that was tested. Along each plain numeric input, they must also be within half the tested
+            range beyond it, or be the next value beyond it. That next value is also allowed if its tested neighbour
+            would be safe at three times the odds. For a trial in patients, use `DoseEscalation`.
         label : optional
             The class meant, where there are more than two.
         weights : array of shape (n,), optional
@@ -151,6 +197,10 @@ class DecidingEstimator(ComparingEstimator):
             raise ValueError("weights are all zero, so no candidate matters.")
         allowed = self._safe(x, safety, label)
         if whole(n, "n") > allowed.sum():
+            if not allowed.any():
+                raise ValueError(
+                    f"No candidate is within safety={safety!r}: by these data, none is safe to try."
+                )
             kind = "candidates" if safety is None else f"candidates within safety={safety!r}"
             raise ValueError(f"n is {n}, but there are {allowed.sum()} {kind}.")
         if goal in ("maximum", "minimum"):
@@ -169,9 +219,8 @@ class DecidingEstimator(ComparingEstimator):
         if np.shape(safety) != (2,):
             raise ValueError(f"safety must be a pair (t, risk), not {safety!r}.")
         t, risk = (probability(value, "Each value of safety") for value in safety)
-        allowed = self.posterior_at(x, self.view_of(label)).exceedance(t) <= risk
-        if len(data := self._training.data):
-            tested = enclosing(data.map(lambda part: extremes(part.x)))
-            for j in first_columns(self._training.space.parts, "line"):
-                allowed &= suggestions.within_one_step(x[:, j], *tested[j])
-        return allowed
+        falling = tuple(j for j, sign in self.monotone_columns().items() if sign < 0)
+        rule = Safety(
+            t, risk, self._training.space, partial(self.posterior_at, view=self.view_of(label)), falling
+        )
+        return rule.allowed(x, sample(self._training.data, _MOST_TESTED, pooled=True).locations.x)

@@ -1,16 +1,21 @@
 """Reading the calibrated model's settings that say what the model is."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from probsurf.data.checks import as_floats, probability
+from probsurf.data.checks import as_floats, one_of, probability
 from probsurf.data.space import Part, column_position
+from probsurf.latent.specification import Specification
 from probsurf.posterior.recording import Recording
 
 _MOST_COORDINATES = 3  # of a surface for each level
+_LIMIT_PRIOR = (
+    1.0,
+    10.0,
+)  # the Beta shapes of a floor or a lapse rate that is learned: under 26% at odds of 19 to 1
 _OF_A_TEST = ("sensitivity", "specificity")
 
 
@@ -64,6 +69,72 @@ def read_test(sensitivity: Any, specificity: Any, n_classes: int, positive: int)
     return recording
 
 
+def read_limits(floor: Any, ceiling: Any, test: Recording, n_classes: int) -> Recording:
+    """Return the recording for a floor and a ceiling, or the `test` if they are 0 and 1."""
+    are_learned = [isinstance(each, str) and each == "auto" for each in (floor, ceiling)]
+    low = 0.0 if are_learned[0] else probability(floor, "floor, unless it is 'auto',")
+    high = 1.0 if are_learned[1] else probability(ceiling, "ceiling, unless it is 'auto',")
+    if (low, high) == (0, 1) and not any(are_learned):
+        return test
+    if not test.is_perfect:
+        raise ValueError(
+            "Give floor and ceiling, or sensitivity and specificity, but not both. They are one model: with the first "
+            "pair results describe the recorded probability, and with the second the true one."
+        )
+    if low >= high:
+        raise ValueError(f"floor is {floor!r} and ceiling is {ceiling!r}, but the floor must be the lower.")
+    if n_classes > 2:
+        raise ValueError(f"floor and ceiling apply to two classes, but there are {n_classes}.")
+    margin = (high - low) * _LIMIT_PRIOR[0] / sum(_LIMIT_PRIOR)
+    priors = [_LIMIT_PRIOR if each else () for each in are_learned]
+    return Recording(
+        low + margin * are_learned[0],
+        high - margin * are_learned[1],
+        test.positive,
+        priors[0],
+        priors[1],
+        True,
+    )
+
+
+def read_monotone(
+    monotone: Any, parts: Sequence[Part], names: Sequence[str], n_classes: int, positive: int
+) -> tuple[tuple[int, int], ...]:
+    """Return each monotone part, with the sign of the slope of the second class's log odds."""
+    if not isinstance(monotone, Mapping | None):
+        raise ValueError(f"monotone must be a mapping such as {{'dose': 'increasing'}}, not {monotone!r}.")
+    if monotone and n_classes > 2:
+        raise ValueError(f"monotone applies to two classes, but there are {n_classes}.")
+    signs = {}
+    for column, direction in (monotone or {}).items():
+        j = column_position(column, names, len(names), "monotone")
+        g = next(g for g, part in enumerate(parts) if j in part.columns)
+        if parts[g].kind not in ("line", "log"):
+            raise ValueError(f"monotone needs a plain number, but {names[j]!r} is a {parts[g].kind} input.")
+        rises = one_of(direction, "Each value of monotone", ("increasing", "decreasing")) == "increasing"
+        signs[g] = 1 if rises == bool(positive) else -1
+    return tuple(sorted(signs.items()))
+
+
+def check_monotone_terms(specification: Specification, parts: Sequence[Part], names: Sequence[str]) -> None:
+    """Refuse terms that could not be kept monotone."""
+    signs = dict(specification.monotone)
+    for g in signs if specification.terms is not None else ():
+        name, groups = names[parts[g].columns[0]], [each for each in specification.terms or () if g in each]
+        if not groups:
+            raise ValueError(
+                f"{name!r} is monotone, so terms must list it as a curve: not as Linear, and not left out."
+            )
+        if any(
+            sum(h in signs for h in each) > 2 or max(parts[h].n_coordinates for h in each) > 1
+            for each in groups
+        ):
+            raise ValueError(
+                f"A term with the monotone {name!r} may also have one more monotone input, plain numbers and "
+                "categories. Give a place or a period a term of its own."
+            )
+
+
 def _parts_of(columns: Sequence[Any], parts: Sequence[Part], names: Sequence[str]) -> tuple[int, ...]:
     """Return the positions of the parts that some columns make up."""
     named = {column_position(column, names, len(names), "terms") for column in columns}
@@ -89,7 +160,7 @@ def read_terms(
     for term in terms:
         if isinstance(term, Linear):
             (g,) = _parts_of([term.column], parts, names)
-            if parts[g].kind != "line":
+            if parts[g].kind not in ("line", "log"):
                 raise ValueError(f"{term} needs a plain number, but that input is a {parts[g].kind}.")
             linear.append(g)
             continue

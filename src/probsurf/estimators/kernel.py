@@ -37,9 +37,6 @@ class KernelEstimator(DecidingEstimator):
         """Fit to ``self._training`` without retuning, from the model as it was `before`."""
 
     @abstractmethod
-    def _posterior(self, x: Array, view: View) -> BetaPosterior: ...
-
-    @abstractmethod
     def _score_field(self) -> ScoreField:
         """Return the normal scores that tie the points of a joint draw together."""
 
@@ -52,6 +49,7 @@ class KernelEstimator(DecidingEstimator):
         distinct = x[order[starts]]
         points = self._score_points(distinct)
         posterior = self._posterior(distinct, view)
+        assert isinstance(posterior, BetaPosterior)
         return joint_draws(posterior, points, self._score_field(), n_draws, rng, order, starts)
 
     def _placement(self) -> Placement:

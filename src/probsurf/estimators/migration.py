@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from probsurf.data.inputs import Inputs
 from probsurf.data.space import Part, Space
 from probsurf.partition.sampling import Run
@@ -40,7 +42,7 @@ def _training(content: Content) -> Content:
     parts = tuple(Part(kind=kind, columns=columns, period=period) for kind, columns, period in parts)
     return {
         "inputs": Inputs(**content["inputs"]),
-        "space": Space(parts=parts, box=box, units=units, centres=centres),
+        "space": Space(parts=parts, box=box, units=units, centres=centres, least=np.ones(len(parts))),
         "x": data["x"],
         "counts": data["counts"],
         "replicate": None,  # equal rows were merged, so each counts as a cluster of people

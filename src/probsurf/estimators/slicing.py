@@ -50,16 +50,6 @@ def map_axes(model: DecidingEstimator) -> list[int]:
     return coordinates(model) or [j for part in model.training_.space.parts for j in part.columns][:2]
 
 
-def held_values(model: DecidingEstimator, at: Mapping[Any, Any] | None) -> dict[int, float]:
-    """Return the encoded values that `at` gives, by column."""
-    inputs = model.training_.inputs
-    columns = {
-        column_position(key, inputs.names, len(inputs.names), "at"): value
-        for key, value in (at or {}).items()
-    }
-    return {j: inputs.encode_value(j, value, "at") for j, value in columns.items()}
-
-
 @dataclass(frozen=True)
 class Slice:
     """A grid with `ticks` along some `columns`, the first changing fastest. The other inputs are `fixed`."""
@@ -86,12 +76,14 @@ class Slice:
         fixed = np.median(model.training_.space.unwrap(x), axis=0) if len(x) else model.bounds_.mean(axis=1)
         for j in inputs.categories:
             fixed[j] = np.bincount(x[:, j].astype(int), minlength=1).argmax()
-        for j, value in held_values(model, at).items():
+        for j, value in model.training_.held(at).items():
             fixed[j] = value
-        extent = model.training_.space.extent
-        extent += (extent[:, :1] == extent[:, 1:]) * np.array([-0.5, 0.5])
+        extent = (space := model.training_.space).extent
+        for j in np.flatnonzero(extent[:, 0] == extent[:, 1]).tolist():
+            least = space.least_of(j)
+            extent[j] += np.array([-0.5, 0.5]) if least is None else np.array([-extent[j, 0] / 2, least])
         ticks = [
-            np.arange(n) if j in inputs.categories else np.linspace(extent[j, 0], extent[j, 1], n)
+            np.arange(n) if j in inputs.categories else space.steps(j, extent[j, 0], extent[j, 1], n)
             for j, n in zip(columns, sizes, strict=True)
         ]
         return cls(model, columns, ticks, fixed)
@@ -113,6 +105,11 @@ class Slice:
     def is_whole(self) -> bool:
         """Whether no input is held fixed."""
         return len(self.columns) == len(self.fixed)
+
+    @property
+    def is_even(self) -> bool:
+        """Whether the steps are equal along every input, as they are not on a log scale."""
+        return not any(map(self.model.training_.space.least_of, self.columns))
 
     def cells(self, rows: slice) -> Array:
         """Return the encoded inputs of a run of cells."""

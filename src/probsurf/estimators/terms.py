@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from probsurf.data.checks import Array
 from probsurf.data.inputs import Inputs
 from probsurf.estimators.summary import describe
 from probsurf.latent.chart import Chart
 from probsurf.latent.description import MATTERS, Finding
-from probsurf.posterior.recording import Recording
+from probsurf.latent.fitted import Parameters
 
 _VISIBLE = 0.1  # a log odds ratio that three digits show well
 _SECONDS = {"years": 365.25 * 86_400, "days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
@@ -25,7 +24,7 @@ class FittedTerm:
     ----------
     inputs : tuple of str
         The columns that it depends on.
-    kind : {"slope", "smooth", "rough", "levels", "linear"}
+    kind : {"slope", "smooth", "rough", "levels", "linear", "monotone"}
         A smooth or rough term with a category among its inputs has a curve or a map for each level.
     size : float
         The standard deviation of its fitted log odds over the rows.
@@ -53,16 +52,20 @@ def _distance(length: float, name: str, g: int, chart: Chart, inputs: Inputs) ->
     part = chart.space.parts[g]
     if part.kind == "sphere":
         return f"{_number(length)} km"
+    if part.kind == "log":
+        return f"a factor of {_number(np.exp(min(length, 700)))} in {name}"
     if part.columns[0] in inputs.times:
         unit = next((unit for unit, seconds in _SECONDS.items() if length >= 2 * seconds), "seconds")
         return f"{_number(length / _SECONDS[unit])} {unit}"
     return f"{_number(length)} units of {name}" + " near its median" * (g in chart.warps)
 
 
-def _odds_ratio(mean: float, sd: float, is_time: bool) -> str:
+def _odds_ratio(mean: float, sd: float, is_time: bool, is_log: bool) -> str:
     """Return a slope as an odds ratio, for a step of the input that is large enough for its digits to show."""
     step, unit = 10 ** np.ceil(np.log10(_VISIBLE / max(abs(mean), sd))), ""
-    if is_time:
+    if is_log:
+        step, unit = np.log(2), "doubling"
+    elif is_time:
         unit = next((unit for unit, seconds in _SECONDS.items() if step * 10 >= seconds), "seconds")
         step, unit = _SECONDS[unit], unit[:-1]
     elif _VISIBLE / 10 < max(abs(mean), sd) < 3:
@@ -81,6 +84,13 @@ def fitted_term(finding: Finding, chart: Chart, inputs: Inputs, sign: int) -> Fi
     ]
     if finding.kind == "slope":
         what = "one sine wave" if parts[0].kind == "periodic" else "a trend"
+    elif finding.kind == "monotone":
+        ways = [
+            f"{'rising' if sign * each > 0 else 'falling'} in {name}"
+            for name, each in zip(names, finding.signs, strict=False)
+        ]
+        what = f"a {'curve' if len(ways) == 1 else 'surface'} {' and '.join(ways)}"
+        what += "".join(f" for each {name}" for name in names[len(ways) :])
     elif finding.kind == "linear":
         what = "linear"
     elif finding.kind == "levels":
@@ -94,7 +104,9 @@ def fitted_term(finding: Finding, chart: Chart, inputs: Inputs, sign: int) -> Fi
     ]
     if finding.coefficient:
         mean, sd = finding.coefficient
-        words.append(_odds_ratio(sign * mean, sd, parts[0].columns[0] in inputs.times))
+        words.append(
+            _odds_ratio(sign * mean, sd, parts[0].columns[0] in inputs.times, parts[0].kind == "log")
+        )
     elif finding.size < MATTERS / 2:
         words = [f"{what}: next to none", words[1]]
     elif finding.change is not None:
@@ -110,12 +122,15 @@ def fitted_term(finding: Finding, chart: Chart, inputs: Inputs, sign: int) -> Fi
     )
 
 
-def describe_limits(recording: Recording, sds: Array) -> dict[str, Any]:
-    """Return the summary's lines for a test, with intervals where its logits have these `sds`."""
-    floors, ceilings = recording.limits(recording.logits[:, None] + sds[:, None] * ndtri([0.5, 0.025, 0.975]))
+def describe_limits(learned: Parameters) -> dict[str, Any]:
+    """Return the summary's lines for a test, or for a floor and a ceiling, with intervals where they are learned."""
+    floors, ceilings = np.quantile(learned.limits, [0.5, 0.025, 0.975], axis=1).T
+    named = {"floor": floors, "ceiling": ceilings}
+    if not learned.recording.is_described:
+        named = {} if learned.recording.is_perfect else {"sensitivity": ceilings, "specificity": 1 - floors}
     return {
         name: f"{values[0]:.3g} (95%: {values.min():.3g} to {values.max():.3g})"
         if np.ptp(values)
         else values[0].item()
-        for name, values in {"sensitivity": ceilings, "specificity": 1 - floors}.items()
+        for name, values in named.items()
     }

@@ -1,5 +1,6 @@
 """The data of a fit, and their form in a model file."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from probsurf.data.fields import POSITIVE, checked_array, checked_number, expect
 from probsurf.data.inputs import Inputs
 from probsurf.data.locations import Data, Locations
 from probsurf.data.samples import Abridged
-from probsurf.data.space import Space, first_columns, wrap
+from probsurf.data.space import Space, column_position, first_columns, wrap
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,14 @@ class Training:
     def wrap(self, x: Array) -> Array:
         """Give each place among encoded inputs one spelling, in place."""
         return wrap(x, self.space.parts, self.inputs.names)
+
+    def held(self, at: Mapping[Any, Any] | None) -> dict[int, float]:
+        """Return the encoded values that an argument `at` gives, by column."""
+        if not isinstance(at, Mapping | None):
+            raise ValueError(f"at must be a mapping from columns to values, not {at!r}.")
+        names = self.inputs.names
+        columns = {column_position(key, names, len(names), "at"): value for key, value in (at or {}).items()}
+        return {j: self.inputs.encode_value(j, value, "at") for j, value in columns.items()}
 
     def present(self, x: Array) -> Any:
         """Return encoded inputs in the form that X had, for a user's function."""
@@ -90,7 +99,7 @@ def _checked_space(space: Any, inputs: Inputs) -> Space:
     parts, d = space.parts, len(inputs.names)
     for part in parts:
         n = len(part.columns)
-        fits = {"line": n == 1, "category": n == 1, "sphere": n == 2, "plane": n > 1}
+        fits = {"line": n == 1, "log": n == 1, "category": n == 1, "sphere": n == 2, "plane": n > 1}
         fits["periodic"] = n == 1 and 0 < part.period < np.inf
         expect(fits.get(part.kind, False), "space.parts", f"cannot hold {part}")
     columns = [j for part in parts for j in part.columns]
@@ -105,6 +114,7 @@ def _checked_space(space: Any, inputs: Inputs) -> Space:
     )
     checked_array(space.units, "space.units", (len(parts),), low=POSITIVE)
     checked_array(space.centres, "space.centres", (len(parts), 3))
+    checked_array(space.least, "space.least", (len(parts),), low=POSITIVE)
     return space
 
 

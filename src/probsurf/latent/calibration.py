@@ -27,13 +27,27 @@ _CLEAR_RISE = 2.0  # standard errors; a quarter more data of the same kind moves
 _CHARTED = 12_000  # rows, from which the chart and the boxes' sides are judged
 
 
-def _some_inputs(data: Data) -> Array:
+def some_inputs(data: Data) -> Array:
+    """Return the inputs of a sample of the rows."""
     return sample(data, _CHARTED).locations.x
 
 
 def is_direct(data: Data, recording: Recording) -> bool:
     """Say whether each trial records the probability itself, with no pools and no test errors."""
     return recording.is_perfect and not (isinstance(data, Locations) and data.exposure is not None)
+
+
+def summaries_in_charts(
+    data: Data,
+    parts: tuple[Part, ...],
+    category_sizes: Sequence[int],
+    specification: Specification,
+    may_pool: bool,
+) -> list[Summaries]:
+    """Return the data's summaries in the plain chart, and in any warped one."""
+    x = some_inputs(data)
+    charts = Chart.candidates(parts, x, specification.linear)
+    return [Summaries(data, chart, chart.points(x), tuple(category_sizes), may_pool) for chart in charts]
 
 
 def calibrate(
@@ -44,13 +58,10 @@ def calibrate(
     placement: Placement,
 ) -> Calibrated:
     """Choose the chart and the terms, learn the hyperparameters, and fit the data."""
-    x, may_pool = _some_inputs(data), is_direct(data, specification.recording)
-    searches = [
-        Search(
-            Summaries(data, chart, chart.points(x), tuple(category_sizes), may_pool), specification, placement
-        )
-        for chart in Chart.candidates(parts, x, specification.linear)
-    ]
+    candidates = summaries_in_charts(
+        data, parts, category_sizes, specification, is_direct(data, specification.recording)
+    )
+    searches = [Search(each, specification, placement) for each in candidates]
     if len(searches) == 1:
         search = searches[0]
         peak = search.first_peak(search.summaries.first)
@@ -71,7 +82,7 @@ def _untuned(
     summaries = Summaries(
         data,
         old.chart,
-        old.chart.points(_some_inputs(data)),
+        old.chart.points(some_inputs(data)),
         tuple(category_sizes),
         is_direct(data, old.surface.model.likelihood.recording),
     )

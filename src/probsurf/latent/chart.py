@@ -8,7 +8,7 @@ import numpy as np
 
 from probsurf.data.boxes import bulk_box
 from probsurf.data.checks import Array
-from probsurf.data.space import EARTH_RADIUS, Part, Space
+from probsurf.data.space import EARTH_RADIUS, Part, Space, with_whole_logs
 from probsurf.latent import warps
 from probsurf.latent.warps import Warp
 
@@ -35,7 +35,7 @@ class Chart:
 
         The `linear` parts are never warped.
         """
-        space = Space.around(parts, x, bulk_box(x))
+        space = Space.around(parts, x, with_whole_logs(bulk_box(x), x, parts))
         points, starts = space.embed(x), space.metric.starts
         spheres = [g for g, part in enumerate(parts) if part.kind == "sphere"]
         regions = tuple(

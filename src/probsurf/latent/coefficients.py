@@ -13,7 +13,7 @@ from probsurf.sums import Placement
 _POINTS, _MOST_ROWS = (
     4000,
     200,
-)  # a level's coefficient is averaged over up to so many rows, and points in all
+)  # a level's coefficient is averaged over up to so many points in all, and rows
 
 
 def _linear(chart: Chart, surface: Surface) -> Iterator[tuple[int, int, float]]:
@@ -34,6 +34,14 @@ def linear_slopes(chart: Chart, surface: Surface) -> dict[int, tuple[Array, Arra
         variance += np.sum(surface.shifts[:, weight] ** 2, axis=1)
         found[g] = factor * surface.mean[:, weight], factor * np.sqrt(variance)
     return found
+
+
+def at_each_level(rows: Array, axis: int, n_levels: int) -> tuple[Array, int]:
+    """Return some of the rows with a category set to each level in turn, and how many each level has."""
+    n_rows = min(int(np.clip(_POINTS // n_levels, 1, _MOST_ROWS)), len(rows))
+    points = np.tile(rows[np.linspace(0, len(rows) - 1, n_rows).astype(int)], (n_levels, 1))
+    points[:, axis] = np.arange(n_levels).repeat(n_rows)
+    return points, n_rows
 
 
 def coefficient_draws(
@@ -57,10 +65,7 @@ def coefficient_draws(
     for g, n_levels in levels.items():
         (axis,), values = chart.axes[g], np.zeros((n_levels, n_latent, 1 + n_draws))
         for term, place in (pair for pair in terms if axis in pair[0].axes):
-            n_rows = np.clip(_POINTS // n_levels, 1, _MOST_ROWS) if len(term.axes) > 1 else 1
-            some = rows[np.linspace(0, len(rows) - 1, n_rows).astype(int)]
-            points = np.tile(some, (n_levels, 1))
-            points[:, axis] = np.arange(n_levels).repeat(n_rows)
+            points, n_rows = at_each_level(rows if len(term.axes) > 1 else rows[:1], axis, n_levels)
             own = term.combine(points, placement, weights[place].reshape(-1, values[0].size))
             values += own.reshape(n_levels, n_rows, *values.shape[1:]).mean(axis=1)
             left_out = term.noise_draws(n_latent * n_draws, rng)(points)

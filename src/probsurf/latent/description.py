@@ -1,6 +1,7 @@
 """What each term of a fitted model found: how large it is, and over what distance it changes."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from probsurf.latent.coefficients import linear_slopes
 from probsurf.latent.rows import Rows
 from probsurf.latent.surface import Surface, contributions
 from probsurf.latent.terms import Coefficients, Multilevel, Smooth
+from probsurf.latent.terms.mesh import Free
 from probsurf.sums import Placement
 
 MATTERS = 0.1  # a size that moves a probability of ½ by 0.025
-KINDS = ("slope", "smooth", "rough", "levels", "linear")
+KINDS = ("slope", "smooth", "rough", "levels", "linear", "monotone")
 _MEASURED = 1000  # rows, over which sizes are taken
 
 
@@ -33,17 +35,20 @@ class Finding:
     change: float | None = None
     is_uneven: bool = False
     coefficient: tuple[float, float] | None = None  # a linear term's mean and sd, where there are two classes
+    signs: tuple[int, ...] = ()  # of the slopes along a monotone term's first parts
+
+
+def spread(rows: Rows, values: Array, some: slice = slice(None)) -> float:
+    """Return the sd of ``(rows, latent classes)`` values over some rows, each of which counts by its clusters."""
+    weights = (rows.trials / np.maximum(rows.cluster, 1))[some]
+    weights = weights / weights.sum()
+    return float(np.sqrt(weights @ (values - weights @ values) ** 2).mean())
 
 
 def describe(chart: Chart, surface: Surface, rows: Rows, placement: Placement) -> tuple[Finding, ...]:
     """Return a finding for each part's slope, and for every other term."""
     some = slice(None, None, len(rows) // _MEASURED + 1)
-    points, weights = rows.points[some], (rows.trials / np.maximum(rows.cluster, 1))[some]
-    weights = weights / weights.sum()
-
-    def size(values: Array) -> float:
-        return float(np.sqrt(weights @ (values - weights @ values) ** 2).mean())
-
+    points, size = rows.points[some], partial(spread, rows, some=some)
     (slopes, *others), numbering = surface.model.terms, surface.numbering
     lines, rises = (
         slopes.features(points, placement).values[:, 1:],
@@ -57,7 +62,7 @@ def describe(chart: Chart, surface: Surface, rows: Rows, placement: Placement) -
     for term, values in zip(
         others, contributions(surface.model, numbering, surface.mean, points, placement)[1:], strict=True
     ):
-        if isinstance(term, Coefficients):
+        if isinstance(term, Coefficients | Free):
             continue
         parts, first_axes = np.unique(chart.part_of[term.axes], return_index=True)
         finding = "levels", tuple(parts.tolist()), size(values)

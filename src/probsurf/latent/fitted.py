@@ -1,21 +1,57 @@
 """A fitted calibrated model: all that predictions need, and all that a model file holds of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
 from probsurf.data.checks import Array
 from probsurf.latent.chart import Chart
+from probsurf.latent.coefficients import coefficient_draws
 from probsurf.latent.description import Finding
 from probsurf.latent.margins import beta_shapes
 from probsurf.latent.neighbourhoods import Neighbourhood
 from probsurf.latent.surface import Surface
-from probsurf.runtime.threads import run_all
+from probsurf.posterior.recording import Recording
+from probsurf.runtime.threads import blocks, run_all
 from probsurf.sums import Placement
 
 _UNKNOWN_TREND = 0.5  # an sd of how the slopes go on, beyond which a point is extrapolated
 _DRAWN_WEIGHTS = 2e7  # held at once: 160 MB
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """The likelihood's `recording`, each draw's floor and ceiling as ``(2, draws)`` `limits`, and the `dispersion`."""
+
+    recording: Recording
+    limits: Array
+    dispersion: float
+
+    @classmethod
+    def of(cls, surface: Surface, scores: Array) -> "Parameters":
+        """Return a surface's, for draws whose logits are ``(logits, draws)`` `scores` in sds from their modes."""
+        likelihood, recording = surface.model.likelihood, surface.model.likelihood.recording
+        return cls(
+            recording,
+            recording.limits(recording.logits[:, None] + surface.limit_sds[:, None] * scores),
+            likelihood.dispersion,
+        )
+
+
+def lacks_data(
+    chart: Chart, nearby: Sequence[Neighbourhood], x: Array, points: Array, placement: Placement
+) -> Array:
+    """Say which encoded inputs, with these coordinates, are outside some neighbourhood of the data."""
+    found = np.zeros(len(x), bool)
+    for each in nearby:
+        found |= each.lacks(points, placement)
+        for g in np.unique(chart.part_of[each.axes]):
+            if chart.space.parts[g].kind == "line":
+                found |= chart.is_well_beyond(x, g)
+    return found
 
 
 @dataclass(frozen=True)
@@ -29,6 +65,28 @@ class Calibrated:
     n_summary_rows: int
     converged: bool
 
+    @cached_property
+    def parameters(self) -> Parameters:
+        """The likelihood's parameters, at evenly spread quantiles."""
+        return Parameters.of(
+            self.surface, np.tile(ndtri(np.linspace(0, 1, 201)[1:-1]), (len(self.surface.limit_sds), 1))
+        )
+
+    def coefficients(
+        self,
+        levels: dict[int, int],
+        rows: Array,
+        n_draws: int,
+        rng: np.random.Generator,
+        placement: Placement,
+    ) -> Array:
+        """Return `coefficient_draws`, a few at a time."""
+        found = [
+            coefficient_draws(self.chart, self.surface, levels, rows, each.stop - each.start, rng, placement)
+            for each in blocks(n_draws, Scores(self.surface, placement).draws_at_once)
+        ]
+        return np.dstack([found[0][..., :1], *(each[..., 1:] for each in found)])
+
     def shapes(self, x: Array, placement: Placement) -> tuple[Array, Array, Array]:
         """Return each class's alpha and beta at encoded inputs, ``(points, classes)``, and which are extrapolated."""
         points, slopes = self.chart.points(x), self.surface.model.terms[0]
@@ -39,12 +97,7 @@ class Calibrated:
             return beta_shapes(found.total.mean.T, np.sqrt(found.total.variance).T), is_far
 
         shapes, far = zip(*run_all(at, self.surface.tasks(len(points)), "Predicting"), strict=True)
-        extrapolated = np.concatenate(far)
-        for each in self.neighbourhoods:
-            extrapolated |= each.lacks(points, placement)
-            for g in np.unique(self.chart.part_of[each.axes]):
-                if self.chart.space.parts[g].kind == "line":
-                    extrapolated |= self.chart.is_well_beyond(x, g)
+        extrapolated = np.concatenate(far) | lacks_data(self.chart, self.neighbourhoods, x, points, placement)
         alpha, beta = np.concatenate(shapes, axis=1)
         return alpha, beta, extrapolated
 

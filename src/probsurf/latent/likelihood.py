@@ -60,9 +60,23 @@ def recorded_log_odds(f: Any, exposure: Any, floor: float, ceiling: float) -> An
 
 
 @subroutine
+def log_likelihood(f: Any, row: tuple[Any, ...], concentration: Any, is_binomial: bool) -> Any:
+    """Return `log_density` for a row's successes, failures, exposure, floor, ceiling and `is_direct`."""
+    y, rest, exposure, floor, ceiling, is_direct = row
+    recorded = f if is_direct else recorded_log_odds(f, exposure, floor, ceiling)
+    return log_density(recorded, y, rest, concentration, is_binomial)
+
+
+@subroutine
 def log_normaliser(trials: Any, concentration: Any, is_binomial: bool) -> Any:
     """Return the part of `log_density` that does not depend on the log odds. Both omit the binomial coefficient."""
     return trials * 0.0 if is_binomial else _log_rising(concentration, trials)
+
+
+def concentration_of(trials: Array, cluster: Array, dispersion: Array | float) -> Array:
+    """Return α + β of the Beta distribution that gives a row of several clusters its design effect."""
+    excess = np.maximum(np.minimum(cluster, trials) - 1, 0) * dispersion
+    return np.where(excess > 0, np.minimum((trials - 1) / np.maximum(excess, 1e-100) - 1, BINOMIAL), BINOMIAL)
 
 
 @dataclass(frozen=True)
@@ -113,10 +127,3 @@ class Likelihood:
     def design_effect(self, cluster: Array) -> Array:
         """Return 1 + (m − 1) ρ: how many trials, in clusters of m, are worth one independent trial."""
         return 1 + np.maximum(cluster - 1, 0) * self.dispersion
-
-    def concentration(self, trials: Array, cluster: Array) -> Array:
-        """Return α + β of the Beta distribution that gives a row of several clusters its design effect."""
-        excess = np.maximum(np.minimum(cluster, trials) - 1, 0) * self.dispersion
-        return np.where(
-            excess > 0, np.minimum((trials - 1) / np.maximum(excess, 1e-100) - 1, BINOMIAL), BINOMIAL
-        )

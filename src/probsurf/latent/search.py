@@ -21,6 +21,7 @@ from probsurf.latent.structure import Proposal, Structure
 from probsurf.latent.summaries import Summaries
 from probsurf.latent.surface import mean_log_odds
 from probsurf.latent.terms import Coefficients, Multilevel, Slopes
+from probsurf.latent.terms.mesh import Free
 from probsurf.sums import Placement
 
 # A summary is too small once its rows' mean leverage passes these. A box may be fitted closely; a sample leaves out
@@ -129,7 +130,7 @@ class Search:
         slopes = slopes.only(self._structure.sloping_axes)
         if linear := self.specification.linear:
             others = *others, Coefficients.over(self._structure.axes(linear), self.summaries.some)
-        model = Model(self._offset, (slopes, *others), likelihood)
+        model = Model(self._offset, (slopes, *others, *map(Free.over, self.specification.meshes)), likelihood)
         start = Start.from_guess(rows, model, Normal(trend, np.ones(trend.shape)), _FIRST_VARIANCE)
         return (
             climb(model, start, self.placement, tolerance=_ROUGHLY) if in_full else self._climb(model, start)

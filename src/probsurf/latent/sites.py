@@ -11,7 +11,7 @@ import numpy as np
 
 from probsurf.data.checks import Array
 from probsurf.data.reductions import total
-from probsurf.latent.likelihood import BINOMIAL, Likelihood, log_density, log_normaliser, recorded_log_odds
+from probsurf.latent.likelihood import BINOMIAL, Likelihood, concentration_of, log_likelihood, log_normaliser
 from probsurf.latent.rows import Rows
 from probsurf.runtime import lanes
 from probsurf.runtime.jit import compiled, subroutine
@@ -27,22 +27,15 @@ _LEAST_PRECISION = 1e-9  # of the cavity's; a likelihood that is not log-concave
 
 
 @subroutine
-def _log_likelihood(f: Any, row: tuple[Any, ...], concentration: Any, is_binomial: bool) -> Any:
-    y, rest, exposure, floor, ceiling, is_direct = row
-    recorded = f if is_direct else recorded_log_odds(f, exposure, floor, ceiling)
-    return log_density(recorded, y, rest, concentration, is_binomial)
-
-
-@subroutine
 def _peak(
     f: Any, mean: Any, variance: Any, row: tuple[Any, ...], concentration: Any, is_binomial: bool, sd: Any
 ) -> tuple[Any, Any]:
     """Return about the tilted distribution's mode and spread, by Newton's method with differences one sd wide."""
     longest, last = 2.0 + lanes.sqrt(variance) * 0.25, f * 0.0
     for turn in range(60):
-        below = _log_likelihood(f - sd, row, concentration, is_binomial)
-        here = _log_likelihood(f, row, concentration, is_binomial)
-        above = _log_likelihood(f + sd, row, concentration, is_binomial)
+        below = log_likelihood(f - sd, row, concentration, is_binomial)
+        here = log_likelihood(f, row, concentration, is_binomial)
+        above = log_likelihood(f + sd, row, concentration, is_binomial)
         curvature = lanes.maximum(here + here - below - above, 0.0) / (sd * sd) + 1.0 / variance
         step = ((above - below) / (sd + sd) + (mean - f) / variance) / curvature
         has_turned = lanes.minimum(lanes.maximum(step * last * -1e300, 0.0), 1.0)
@@ -71,7 +64,7 @@ def _tilt(
         top = zero = peak * 0.0
         for k in range(len(_NODES)):
             f = peak + sd * _NODES[k]
-            value = _log_likelihood(f, row, concentration, is_binomial)
+            value = log_likelihood(f, row, concentration, is_binomial)
             store(logs, k * _WIDTH, value)
             value = value + _LOG_WEIGHTS[k] - 0.5 * (f - mean) * (f - mean) / variance
             top = lanes.maximum(top, value) if k else value
@@ -83,7 +76,7 @@ def _tilt(
             mass, first_moment = mass + share, first_moment + share * _NODES[k]
             second_moment = second_moment + share * _NODES[k] ** 2
             if has_score and not is_binomial:
-                score = score + share * (_log_likelihood(f, row, nudged, False) - value)
+                score = score + share * (log_likelihood(f, row, nudged, False) - value)
         centre, normaliser = first_moment / mass, log_normaliser(y + rest, concentration, is_binomial)
         store(out, at, peak + sd * centre)
         store(out, n + at, sd * sd * lanes.maximum(second_moment / mass - centre * centre, 0.01))
@@ -131,7 +124,7 @@ def tilt(rows: Rows, likelihood: Likelihood, cavity: Normal, start: Normal) -> T
     shape, n = cavity.mean.shape, cavity.mean.size
     given, out = np.ones((8, n + -n % _WIDTH)), np.empty((4, n + -n % _WIDTH))
     given[2, n:] = BINOMIAL
-    concentration = likelihood.concentration(rows.trials, rows.cluster)
+    concentration = concentration_of(rows.trials, rows.cluster, likelihood.dispersion)
     recording, is_direct = likelihood.recording, likelihood.is_direct(rows)
     sign = 1 if is_direct or recording.positive else -1  # pools and tests are of the positive class
     of_counts = *(rows.successes, rows.failures)[::sign], concentration

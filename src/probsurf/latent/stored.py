@@ -8,12 +8,14 @@ from probsurf.data.space import Part
 from probsurf.latent.basis import Numbering, sparse_axes
 from probsurf.latent.chart import Chart
 from probsurf.latent.description import KINDS, Finding
+from probsurf.latent.drawn import Drawn
 from probsurf.latent.evidence import Model
-from probsurf.latent.fitted import Calibrated
+from probsurf.latent.fitted import Calibrated, Parameters
 from probsurf.latent.likelihood import Likelihood
 from probsurf.latent.neighbourhoods import Neighbourhood
 from probsurf.latent.surface import Surface
 from probsurf.latent.terms import Coefficients, Effects, Multilevel, Slopes, Smooth, Term
+from probsurf.latent.terms.mesh import Direction, Free, Mesh
 from probsurf.latent.terms.smooth import Centres
 from probsurf.latent.terms.splines import Splines
 from probsurf.latent.terms.unevenness import n_cosines
@@ -24,6 +26,7 @@ from probsurf.sums.kernels import NAMES, Kernel
 CLASSES = (
     *(Calibrated, Chart, Warp, Finding, Neighbourhood, Surface, Numbering, Model, Likelihood, Recording),
     *(Slopes, Coefficients, Smooth, Centres, Kernel, Metric, Multilevel, Effects, Splines),
+    *(Drawn, Parameters, Free, Mesh, Direction),
 )
 
 
@@ -33,6 +36,7 @@ def _check_chart(chart: Chart, parts: tuple[Part, ...]) -> None:
     checked_array(chart.space.box, "The chart's box of inputs", (n_columns, 2))
     checked_array(chart.space.units, "The chart's units", (len(parts),), low=POSITIVE)
     checked_array(chart.space.centres, "The chart's centres", (len(parts), 3))
+    checked_array(chart.space.least, "The chart's least values", (len(parts),), low=POSITIVE)
     expect([parts[g].kind == "sphere" for g in chart.regions], "The chart's regions", "must be spheres")
     checked_array(chart.box, "The chart's box", (chart.n_numeric, 2))
     for g, warp in chart.warps.items():
@@ -67,6 +71,18 @@ def _check_splines(splines: Splines, n_axes: int) -> None:
     expect(is_cut, "A term's starts", "must cut its keys into levels")
 
 
+def _check_mesh(mesh: Mesh, chart: Chart) -> None:
+    expect(len(mesh.monotone) in (1, 2), "A mesh", "must have one or two monotone directions")
+    for each in mesh.directions:
+        checked_number(each.axis, "A mesh's axis", low=0, high=len(chart.part_of) - 1, whole=True)
+        checked_number(each.size, "A mesh's size", low=1, high=1e6, whole=True)
+        expect(
+            each.is_category == (each.axis >= chart.n_numeric),
+            "A mesh's direction",
+            "must be of its axis's kind",
+        )
+
+
 def _check_term(term: Term, chart: Chart) -> None:
     n_axes = len(checked_array(term.axes, "A term's axes", (None,), "i", low=0, high=len(chart.part_of) - 1))
     match term:
@@ -78,6 +94,9 @@ def _check_term(term: Term, chart: Chart) -> None:
             checked_array(term.basis, "The coefficients' basis along their axes", (2, n_axes))
             checked_array(term.basis[1], "The coefficients' sds", (n_axes,), low=POSITIVE)
             checked_array(term.parameters, "The coefficients' parameters", (0,))
+        case Free():
+            _check_mesh(term.basis, chart)
+            checked_array(term.parameters, "A term's parameters", (1,), low=-50, high=50)
         case Smooth():
             ends = checked_array(term.ends, "A term's ends", (None,), "i", low=1)
             expect(
@@ -98,26 +117,27 @@ def _check_term(term: Term, chart: Chart) -> None:
             checked_array(term.parameters, "A term's parameters", (1,), low=-50, high=50)
 
 
-def check(model: Calibrated, parts: tuple[Part, ...], n_latent: int) -> Calibrated:
-    """Return a model from a file, if it is one that a fit to data with these parts could have given."""
-    chart, surface, terms = model.chart, model.surface, model.surface.model.terms
-    _check_chart(chart, parts)
+def _check_recording(recording: Recording) -> None:
+    expect(
+        0 <= recording.floor < recording.ceiling <= 1 and recording.positive in (0, 1),
+        "The recording",
+        "is not a test's",
+    )
+    for shapes in recording.priors:
+        checked_array(np.array(shapes), "The recording's prior", (2,), low=POSITIVE)
+
+
+def _check_surface(surface: Surface, chart: Chart, n_latent: int) -> None:
+    terms = surface.model.terms
     expect(isinstance(terms[0], Slopes), "The terms", "must start with the slopes")
     for term in terms:
         _check_term(term, chart)
     checked_array(surface.model.offset, "The offset", (n_latent,))
     likelihood = surface.model.likelihood
     checked_number(likelihood.held, "The likelihood's held dispersion", low=0, high=1)
-    recording = likelihood.recording
-    expect(
-        0 <= recording.floor < recording.ceiling <= 1 and recording.positive in (0, 1),
-        "The recording",
-        "is not a test's",
-    )
+    _check_recording(recording := likelihood.recording)
     is_dispersed = checked_number(likelihood.usual_cluster, "The likelihood's usual cluster", low=1) > 1
     checked_array(likelihood.parameters, "The likelihood's parameters", (int(is_dispersed),))
-    for shapes in recording.priors:
-        checked_array(np.array(shapes), "The recording's prior", (2,), low=POSITIVE)
     checked_array(surface.limit_sds, "The recording's sds", (len(recording.priors),), low=0)
     n_sparse, numbering = sum(term.n_weights for term in terms if term.is_sparse), surface.numbering
     supports = checked_array(numbering.supports, "The supports", (2, len(sparse_axes(terms)), n_sparse))
@@ -129,6 +149,33 @@ def check(model: Calibrated, parts: tuple[Part, ...], n_latent: int) -> Calibrat
     checked_array(surface.mean, "The weights' mean", (n_latent, len(tree.rank)))
     checked_array(surface.shifts, "The weights' shifts", (n_latent, len(tree.rank), None))
     checked_array(surface.panels, "The factor's panels", (n_latent, int(tree.panels[-1])))
+
+
+def _check_draws(model: Drawn) -> None:
+    _check_recording(model.parameters.recording)
+    checked_number(model.parameters.dispersion, "The dispersion", low=0, high=1)
+    n = checked_array(model.parameters.limits, "The draws' limits", (2, None), low=0, high=1).shape[1]
+    expect(n > 1 and len(model.meshes) == len(model.mesh_weights), "The meshes", "must each have draws")
+    for mesh, weights in zip(model.meshes, model.mesh_weights, strict=True):
+        _check_mesh(mesh, model.chart)
+        checked_array(weights, "A mesh's weights", (mesh.n_weights, n))
+    if model.surface:
+        checked_array(model.scores, "The draws' scores", (len(model.surface.limit_sds), n))
+        meshes = tuple(term.basis for term in model.surface.model.terms if isinstance(term, Free))
+        expect(meshes == model.meshes, "The meshes", "must be the surface's")
+    else:
+        expect(len(model.meshes), "The meshes", "are missing")
+
+
+def check(model: Calibrated | Drawn, parts: tuple[Part, ...], n_latent: int) -> Calibrated | Drawn:
+    """Return a model from a file, if it is one that a fit to data with these parts could have given."""
+    _check_chart(chart := model.chart, parts)
+    if isinstance(model, Calibrated) or model.surface:
+        assert model.surface
+        _check_surface(model.surface, chart, n_latent)
+    if isinstance(model, Drawn):
+        expect(n_latent == 1, "A model of draws", "must have two classes")
+        _check_draws(model)
     for each in model.neighbourhoods:
         n_axes = len(
             checked_array(each.axes, "A neighbourhood's axes", (None,), "i", low=0, high=chart.n_numeric - 1)

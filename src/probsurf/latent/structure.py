@@ -116,7 +116,7 @@ class Structure:
         """
         chart, parts = self.chart, tuple(self.chart.varying_parts)
         categories = tuple(range(len(chart.numeric_parts), len(chart.axes)))
-        is_map = len(parts) == 2 and all(chart.space.parts[g].kind == "line" for g in parts)
+        is_map = len(parts) == 2 and all(chart.space.parts[g].kind in ("line", "log") for g in parts)
         has_cells = is_table and len(categories) > 1 and self.has_keys_for(chart.category_axes)
         return (
             [parts] * is_map

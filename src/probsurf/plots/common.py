@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullLocator
 
 from probsurf.data.checks import Array
 from probsurf.data.locations import Locations
@@ -76,6 +77,16 @@ def place(grid: Slice, k: int, values: Array) -> Array:
     return values / 86400 if grid.columns[k] in grid.inputs.times else values
 
 
+def _round_values(least: float, extent: Array) -> list[float]:
+    """Return the ticks of a log scale: 1, 2 and 5 in each decade if those are few, and any zero."""
+    decades = np.log10(max(extent[1], least) / least)
+    locator = (
+        MaxNLocator(5) if decades < 1 else LogLocator(subs=(1, 2, 5) if decades < 3 else (1,), numticks=8)
+    )
+    values = locator.tick_values(least, max(extent[1], 2 * least))
+    return [0.0] * bool(extent[0] == 0) + [each for each in values if 0.99 * least < each < 1.01 * extent[1]]
+
+
 def label_axes(grid: Slice, ax: Axes, *, caption: bool = True) -> None:
     """Name the axes after the columns, and say in a caption what is held fixed."""
     for axis, j in zip((ax.xaxis, ax.yaxis), grid.columns, strict=False):
@@ -83,6 +94,15 @@ def label_axes(grid: Slice, ax: Axes, *, caption: bool = True) -> None:
         if j in grid.inputs.times:
             axis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=6))
             axis.set_major_formatter(ConciseDateFormatter(locator))
+        elif least := grid.model.training_.space.least_of(j):
+            scale = ax.set_xscale if axis is ax.xaxis else ax.set_yscale
+            if (extent := grid.model.training_.space.extent[j])[0] > 0:
+                scale("log")
+            else:  # zero gets a short, even stretch of its own
+                scale("symlog", linthresh=least, linscale=max(np.log10(max(extent[1], least) / least), 1) / 7)
+            axis.set_major_locator(FixedLocator(_round_values(least, extent)))
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_locator(NullLocator())
         elif labels := grid.inputs.categories.get(j):
             step = len(labels) // 12 + 1
             axis.set_ticks(range(0, len(labels), step), list(map(text, labels[::step])))

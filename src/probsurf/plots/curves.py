@@ -26,6 +26,7 @@ from probsurf.posterior import Posterior, View
 
 _STEPS, _DRAWS = 30, 300  # of an effect: enough for the eye
 _MOST_LEVELS, _MOST_LINES, _LETTERS, _RUG = 12, 6, 30, 500  # what a panel can show clearly
+_MARGIN = 0.03  # of an axis, beside the data
 
 
 def curve(
@@ -106,7 +107,9 @@ def _draw(grid: Slice, averages: bool, level: float, label: Any, ax: Axes) -> Ar
     if is_category := j in grid.inputs.categories:
         grid = replace(grid, ticks=[largest_levels(model, j, _MOST_LEVELS)])
     elif averages and len(grid.fixed) - len(grid.inputs.categories) > 1:
-        grid = replace(grid, ticks=[np.linspace(grid.ticks[0][0], grid.ticks[0][-1], _STEPS)])
+        grid = replace(
+            grid, ticks=[model.training_.space.steps(j, grid.ticks[0][0], grid.ticks[0][-1], _STEPS)]
+        )
     x = np.arange(len(grid.ticks[0])) if is_category else place(grid, 0, grid.ticks[0])
     artists: Artists = {"mean": [], "band": [], "data": []}
     lines, places = _lines(grid, averages, view), shown_data(model)
@@ -137,11 +140,13 @@ def _draw(grid: Slice, averages: bool, level: float, label: Any, ax: Axes) -> Ar
         along = place(grid, 0, places.x[:, j])
         style = {"transform": ax.get_xaxis_transform(), "color": "black", "alpha": 0.25, "linewidth": 0.5}
         artists["rug"] = ax.vlines(along[:: len(along) // _RUG + 1], 0, 0.03, **style)
-    margin = 0.5 if is_category else 0.03 * (x[-1] - x[0])
-    ax.set(
-        ylabel=text(f"P({subject(model, view)}), with {100 * level:g}% band"),
-        xlim=(x[0] - margin, x[-1] + margin),
-    )
+    if least := model.training_.space.least_of(j):
+        factor = (x[-1] / (x[0] or least)) ** _MARGIN
+        ax.set_xlim(x[0] / factor or -least / 4, x[-1] * factor)
+    else:
+        margin = 0.5 if is_category else _MARGIN * (x[-1] - x[0])
+        ax.set_xlim(x[0] - margin, x[-1] + margin)
+    ax.set_ylabel(text(f"P({subject(model, view)}), with {100 * level:g}% band"))
     if len(lines) > 1:
         artists["legend"] = ax.legend(fontsize="small", ncols=1 + len(lines) // 9)
     return artists

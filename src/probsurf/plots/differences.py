@@ -14,7 +14,7 @@ from probsurf.data.curve import merge
 from probsurf.data.inputs import Table
 from probsurf.data.reductions import one_of_each
 from probsurf.estimators.deciding import DecidingEstimator
-from probsurf.estimators.slicing import held_values, map_axes
+from probsurf.estimators.slicing import map_axes
 from probsurf.plots.common import Artists, axes_or_new, held_text, marker_sizes, place, subject
 from probsurf.plots.maps import draw_colour_bar, draw_frame, draw_image, map_slice
 
@@ -40,7 +40,7 @@ def contrast(
     """
     one_of(show, "show", ("mean", "chance"))
     grids = [map_slice(model, inputs, each, resolution) for each in (at, {**at, **baseline})]
-    grid, changed = grids[0], set(held_values(model, baseline))
+    grid, changed = grids[0], set(model.training_.held(baseline))
     if changed & set(grid.columns) or np.array_equal(grid.fixed, grids[1].fixed):
         raise ValueError("baseline must give another value to an input that is not one of the map's axes.")
     view, ax = model.view_of(label), axes_or_new(ax)

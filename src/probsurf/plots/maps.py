@@ -71,20 +71,23 @@ def draw_image(
     grid: Slice, values: Array, extrapolated: Array, ax: Axes, colour_map: Any, **style: Any
 ) -> Any:
     """Draw a value for each cell of a slice, grey where it is extrapolated."""
-    extent = []
-    for k, ticks in enumerate(grid.ticks):
-        along = place(grid, k, ticks)
-        half = (along[1] - along[0]) / 2 if len(along) > 1 else 0.5
-        extent += [along[0] - half, along[-1] + half]
-    cells = np.ma.masked_array(values, extrapolated).reshape(grid.shape)
-    image = ax.imshow(
-        cells,
+    cells, colour_map = (
+        np.ma.masked_array(values, extrapolated).reshape(grid.shape),
         colour_map.with_extremes(bad=_MASK),
-        origin="lower",
-        extent=(extent[0], extent[1], extent[2], extent[3]),
-        interpolation="nearest",
-        **style,
     )
+    alongs = [place(grid, k, ticks) for k, ticks in enumerate(grid.ticks)]
+    if grid.is_even:
+        halves = [(each[1] - each[0]) / 2 if len(each) > 1 else 0.5 for each in alongs]
+        extent: Any = [
+            end
+            for each, half in zip(alongs, halves, strict=True)
+            for end in (each[0] - half, each[-1] + half)
+        ]
+        image: Any = ax.imshow(
+            cells, colour_map, origin="lower", extent=extent, interpolation="nearest", **style
+        )
+    else:
+        image = ax.pcolormesh(*alongs, cells, cmap=colour_map, shading="nearest", **style)
     ax.set_autoscale_on(False)
     draw_frame(grid, ax)
     return image

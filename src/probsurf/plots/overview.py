@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from probsurf.estimators.deciding import DecidingEstimator
-from probsurf.estimators.slicing import Slice, coordinates, held_values
+from probsurf.estimators.slicing import Slice, coordinates
 from probsurf.plots.common import held_text, largest_levels
 from probsurf.plots.curves import curve, panels, slices
 from probsurf.plots.maps import class_regions, height_over_width, map_slice, surface
@@ -30,7 +30,7 @@ def _levels(model: DecidingEstimator, where: dict[str, Any]) -> list[dict[str, A
     """Return the slice for each row of maps: the largest levels of the first category that is free."""
     at, grid = dict(where.get("at") or {}), map_slice(model, where.get("inputs"), None, 2)
     for j, labels in grid.inputs.categories.items():
-        if j not in grid.columns and j not in held_values(model, at):
+        if j not in grid.columns and j not in model.training_.held(at):
             codes = largest_levels(model, j, _MOST_LEVEL_MAPS)
             return [where | {"at": at | {j: labels[int(code)]}} for code in codes] or [where]
     return [where]

@@ -24,6 +24,7 @@ class View:
     positive: int | None = None  # the one class described; None for all
     backend: str | None = None
     n_jobs: int | None = None
+    relative: bool = False  # whether a floor counts as 0, and a ceiling as 1
 
     def select(self, by_class: Array) -> Array:
         """Return the classes described, from an array whose last axis is the classes."""

@@ -25,6 +25,7 @@ class Recording:
 
     For that class's true probability p, q = floor + (ceiling − floor) · (1 − (1 − p)^exposure).
     The floor is learned if it has a prior, the shapes of a Beta distribution. So is the lapse rate, 1 − ceiling.
+    Results are of p, as for a test, unless q `is_described`.
     """
 
     floor: float = 0.0
@@ -32,6 +33,7 @@ class Recording:
     positive: int = 1
     floor_prior: tuple[float, ...] = ()
     lapse_prior: tuple[float, ...] = ()
+    is_described: bool = False
 
     @property
     def priors(self) -> list[tuple[float, ...]]:

@@ -44,7 +44,7 @@ def correlation_within_places(data: Data, space: Space, n_categories: list[int])
     Places are locations, categories, and cells of the box in thirds, ninths and so on, because labels have
     one trial to a location. Where nothing can be told, the answer is 1, which gives the widest prior.
     """
-    total, lines = data.totals.sum(), space.coordinates("line")
+    total, lines = data.totals.sum(), space.coordinates("line") + space.coordinates("log")
     if total == 0 or data.totals.max() == total:
         return 1.0
     p = data.totals / total

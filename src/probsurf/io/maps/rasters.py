@@ -12,7 +12,7 @@ from probsurf.data.checks import Array, RowError, show
 from probsurf.data.inputs import UNSEEN
 from probsurf.data.labels import positions
 from probsurf.estimators.deciding import DecidingEstimator
-from probsurf.estimators.slicing import Slice, coordinates, held_values
+from probsurf.estimators.slicing import Slice, coordinates
 from probsurf.io.maps.wanted import Wanted
 from probsurf.io.tables.header import position
 from probsurf.io.tables.numbers import looks_numeric
@@ -128,6 +128,10 @@ def write_grid(grid: Slice, output: StrPath, wanted: Wanted, crs: str | None) ->
         raise ValueError(
             f"A GeoTIFF needs two numeric inputs to vary, but these do: {free}. Hold the others with --at."
         )
+    if not grid.is_even:
+        raise ValueError(
+            "A GeoTIFF has equal cells, but an input on the log scale has not. Write a table instead."
+        )
     across, down = grid.ticks[0], grid.ticks[1][::-1]
     wide, tall = np.ptp(across) / (len(across) - 1), np.ptp(down) / (len(down) - 1)
     transform = _rasterio().Affine(wide, 0, across[0] - wide / 2, 0, -tall, down[0] + tall / 2)
@@ -200,7 +204,7 @@ def predict_raster(
         raise ValueError(f"Give at least one raster, and an output that ends in .tif; not {output}.")
     rasterio = _rasterio()
     inputs = model.training_.inputs
-    held = held_values(model, at)
+    held = model.training_.held(at)
     wanted = Wanted(level, exceed, trials)
     paths = {
         position(inputs.names, name, "The model"): Path(path).resolve(strict=True)

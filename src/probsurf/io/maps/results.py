@@ -9,7 +9,7 @@ import numpy as np
 
 from probsurf.data.checks import Array, whole
 from probsurf.estimators.deciding import DecidingEstimator
-from probsurf.estimators.slicing import Slice, coordinates, held_values, map_axes, named_coordinates
+from probsurf.estimators.slicing import Slice, coordinates, map_axes, named_coordinates
 from probsurf.io.maps.rasters import GEOTIFF, write_grid
 from probsurf.io.maps.wanted import Wanted
 from probsurf.io.tables.header import key
@@ -128,7 +128,7 @@ def predict_grid(
     model.check_fitted()
     check_output(output, [])
     wanted = Wanted(level, exceed, trials)
-    held = held_values(model, at)
+    held = model.training_.held(at)
     inputs = model.training_.inputs
     along = [j for j in dict.fromkeys([*map_axes(model), *range(len(inputs.names))]) if j not in held]
     grid = Slice.through(model, along, at, whole(size, "The grid's size", 2))

@@ -9,6 +9,7 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
+from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 
 from probsurf import __version__, plots
@@ -138,7 +139,7 @@ def write_report(
     about = (
         f"Probability of “{subject(model, model.view_of())}”" if is_binary else "Probability of each class"
     )
-    if figure.axes[0].images:
+    if figure.axes[0].images or figure.axes[0].findobj(QuadMesh):
         caption = "Markers show where there are data. Grey areas have next to no data nearby. "
         caption += f"The wider the {100 * level:g}% interval, the less is known."
     else:

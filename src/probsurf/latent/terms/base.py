@@ -30,6 +30,12 @@ class Features:
     left_out: Array
     indices: Array | None = None
 
+    def times(self, coefficients: Array) -> Array:
+        """Return the features times ``(weights, k)`` coefficients."""
+        if self.indices is None:
+            return self.values @ coefficients
+        return sparse_product(self.indices, self.values, np.ascontiguousarray(coefficients))
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -98,10 +104,7 @@ class Term(ABC):
 
     def combine(self, points: Array, placement: Placement, coefficients: Array) -> Array:
         """Return the features times ``(weights, k)`` coefficients."""
-        features = self.features(points, placement)
-        if features.indices is None:
-            return features.values @ coefficients
-        return sparse_product(features.indices, features.values, np.ascontiguousarray(coefficients))
+        return self.features(points, placement).times(coefficients)
 
     @property
     def has_drifted(self) -> bool:

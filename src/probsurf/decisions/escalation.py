@@ -1,0 +1,248 @@
+"""Dose escalation: which dose the next cohort gets, and which is chosen at the end."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from scipy.special import betaincc, expit, log_expit, logit, ndtri
+
+from probsurf.data.checks import Array, as_floats, generator, probability, require, tails, whole
+
+MAX_DOSES, MAX_SIMULATED_COHORTS = 40, 10**8
+_N_CURVES = 8192  # from the prior; the posterior weights them
+# The prior: each step up multiplies the odds by about two. The sds are of the log of that rise in log odds, between
+# drugs and between one drug's steps. The target lies anywhere from a step below the doses to a step above them.
+_USUAL_RISE, _DRUG_SD, _STEP_SD = 0.75, 0.4, 0.4
+_CAUTION = (
+    0.47  # a cohort is treated at this quantile of the best dose, so an overdose counts as a little worse
+)
+# A dose is closed, with all above it, once its own patients make it this likely to pass the target. Closing the lowest
+# ends the trial, and is a matter of safety. Above that the model holds back anyway, and a false alarm is costly.
+_TO_STOP, _TO_CLOSE, _LEAST_TO_CLOSE = 0.95, 0.995, 3
+# Whatever the model says, the dose does not rise while its share of toxicities is over the first multiple of the
+# target, and falls once it reaches the second.
+_ROOM_TO_RISE, _CAUSE_TO_FALL = 0.8, 1.2
+
+
+@dataclass(frozen=True)
+class _Prior:
+    """Log odds, ``(doses, curves)``, in the order of the curves' best doses. Each dose's begin at one of `starts`."""
+
+    log_odds: Array
+    starts: Array
+    log_toxic: Array
+    log_safe: Array
+
+
+@lru_cache(16)
+def _prior(n_doses: int, target: float) -> _Prior:
+    from scipy.stats.qmc import Sobol  # it takes half a second to import
+
+    place, drug, *steps = Sobol(n_doses + 3, seed=0).random(_N_CURVES).T
+    rises = _USUAL_RISE * np.exp(_DRUG_SD * ndtri(drug) + _STEP_SD * ndtri(steps))
+    levels = np.cumsum(
+        np.vstack([np.zeros(_N_CURVES), rises]), axis=0
+    )  # at the doses, and a step beyond each end
+    below, share = np.divmod(place * (n_doses + 1), 1)
+    each = below.astype(int), np.arange(_N_CURVES)
+    log_odds = levels[1:-1] - (levels[each] + share * rises[each]) + logit(target)
+    best = np.abs(expit(log_odds) - target).argmin(axis=0)
+    log_odds = np.ascontiguousarray(log_odds[:, np.argsort(best, kind="stable")], np.float32)
+    return _Prior(
+        log_odds,
+        np.searchsorted(np.sort(best), np.arange(n_doses)),
+        log_expit(log_odds),
+        log_expit(-log_odds),
+    )
+
+
+@lru_cache(512)
+def _log_likelihood(n_doses: int, target: float, position: int, toxic: int, treated: int) -> Array:
+    prior = _prior(n_doses, target)
+    return np.asarray(toxic * prior.log_toxic[position] + (treated - toxic) * prior.log_safe[position])
+
+
+@lru_cache(4096)
+def _is_too_toxic(toxic: int, treated: int, target: float, sureness: float) -> bool:
+    return treated >= _LEAST_TO_CLOSE and bool(betaincc(1 + toxic, 1 + treated - toxic, target) > sureness)
+
+
+@dataclass(frozen=True)
+class OperatingCharacteristics:
+    """Means over simulated trials. Arrays have a value for each dose, and a row for each true curve if those are rows.
+
+    Attributes
+    ----------
+    selected : ndarray
+        The share of the trials that chose each dose.
+    treated, toxic : ndarray
+        The patients at each dose, and those of them who had a toxicity.
+    stopped : float or ndarray
+        The share of the trials that chose no dose.
+    """
+
+    selected: Array
+    treated: Array
+    toxic: Array
+    stopped: Any
+
+
+class DoseEscalation:
+    """A phase I design, which seeks the dose whose chance of toxicity is nearest to `target`.
+
+    It skips no dose, does not go up after a cohort whose share of toxicities passed the target, and closes any dose
+    that is clearly too toxic. It supports a trial's statistician, and is not a validated medical device.
+
+    Parameters
+    ----------
+    doses : array of shape (n,)
+        In ascending order. Only that order matters, and methods take and return positions in it, from 0.
+    target : float
+        The acceptable chance of a toxicity.
+
+    Examples
+    --------
+    >>> trial = DoseEscalation([10, 20, 40, 80], target=0.3)
+    >>> trial.observe(0, toxic=0, treated=3).next()
+    1
+    >>> trial.observe(1, toxic=3, treated=3).next()
+    0
+    """
+
+    def __init__(self, doses: Any, target: float = 0.3) -> None:
+        self.doses, self.target = (
+            as_floats(doses, "doses").copy(),
+            probability(target, "target", closed=False),
+        )
+        if self.doses.ndim != 1 or not 0 < len(self.doses) <= MAX_DOSES:
+            raise ValueError(
+                f"doses must be a list of 1 to {MAX_DOSES} numbers, but has the shape {self.doses.shape}."
+            )
+        require(
+            np.diff(self.doses, prepend=-np.inf) > 0,
+            self.doses,
+            "doses",
+            "each must be above the one before.",
+        )
+        self._prior = _prior(len(self.doses), self.target)
+        self._restart()
+
+    def _restart(self) -> None:
+        self.toxic, self.treated = [0] * len(self.doses), [0] * len(self.doses)
+        self._log_weights, self._highest_next, self._n_open = (
+            np.zeros(_N_CURVES, np.float32),
+            0,
+            len(self.doses),
+        )
+
+    def observe(self, position: int, toxic: int, treated: int) -> "DoseEscalation":
+        """Add a cohort: its dose's position, and how many of those treated had a toxicity."""
+        position, treated = whole(position, "position", 0, len(self.doses) - 1), whole(treated, "treated")
+        self._add(position, whole(toxic, "toxic", 0, treated), treated)
+        return self
+
+    def _add(self, position: int, toxic: int, treated: int) -> None:
+        self.toxic[position] += toxic
+        self.treated[position] += treated
+        self._log_weights = self._log_weights + _log_likelihood(
+            len(self.doses), self.target, position, toxic, treated
+        )
+        share = self.toxic[position] / self.treated[position] / self.target
+        may_rise = share <= _ROOM_TO_RISE and toxic <= self.target * treated
+        self._highest_next = max(position + may_rise - (share >= _CAUSE_TO_FALL), 0)
+        sureness = _TO_CLOSE if position else _TO_STOP
+        if _is_too_toxic(self.toxic[position], self.treated[position], self.target, sureness):
+            self._n_open = min(self._n_open, position)
+
+    def _weights(self) -> Array:
+        return np.asarray(np.exp(self._log_weights - self._log_weights.max()))
+
+    def _masses(self) -> list[float]:
+        return list(np.add.reduceat(self._weights(), self._prior.starts).tolist())
+
+    def next(self) -> int | None:
+        """Return the position of the next cohort's dose, or None to stop because even the lowest is too toxic."""
+        if not self._n_open:
+            return None
+        below = list(accumulate(self._masses()))
+        wanted = next(k for k, mass in enumerate(below) if mass >= _CAUTION * below[-1])
+        return min(wanted, self._highest_next, self._n_open - 1)
+
+    def select(self) -> int | None:
+        """Return the position of the open, tried dose that is likeliest to be the best, or None if there is none."""
+        masses, tried = self._masses(), [k for k in range(self._n_open) if self.treated[k]]
+        if tried:  # where the best dose is beyond those, the nearest of them is the best choice
+            masses[tried[0]] += sum(masses[: tried[0]])
+            masses[tried[-1]] += sum(masses[tried[-1] + 1 :])
+        return max(tried, key=masses.__getitem__, default=None)
+
+    def columns(self, level: float = 0.95) -> dict[str, Array]:
+        """Return each dose's counts and estimated toxicity, the chance that it is ``best``, and if it is ``open``."""
+        weights, p = self._weights().astype(float), expit(self._prior.log_odds.astype(float))
+        lower, upper = np.quantile(p, tails(level), axis=1, weights=weights, method="inverted_cdf")
+        return {
+            "dose": self.doses,
+            "treated": np.array(self.treated),
+            "toxic": np.array(self.toxic),
+            "mean": p @ weights / weights.sum(),
+            "lower": lower,
+            "upper": upper,
+            "best": np.array(masses := self._masses()) / sum(masses),
+            "open": np.arange(len(self.doses)) < self._n_open,
+        }
+
+    def simulate(
+        self,
+        truth: Any,
+        cohorts: int = 10,
+        cohort_size: int = 3,
+        *,
+        n_trials: int = 2000,
+        random_state: Any = 0,
+    ) -> OperatingCharacteristics:
+        """Run trials from the lowest dose, with no regard to what has been observed.
+
+        `truth` is each dose's true chance of toxicity, or several rows of those.
+
+        Examples
+        --------
+        >>> found = DoseEscalation([10, 20, 40, 80], target=0.3).simulate([0.05, 0.12, 0.3, 0.55], n_trials=200)
+        >>> int(found.selected.argmax())
+        2
+        """
+        curves, rng, trial = (
+            as_floats(truth, "truth"),
+            generator(random_state),
+            DoseEscalation(self.doses, self.target),
+        )
+        if curves.ndim not in (1, 2) or curves.shape[-1] != len(self.doses):
+            raise ValueError(
+                f"truth needs a chance for each of the {len(self.doses)} doses, but has the shape {curves.shape}."
+            )
+        require((curves >= 0) & (curves <= 1), curves, "truth", "a chance is from 0 to 1.")
+        cohorts, size, n_trials = (
+            whole(cohorts, "cohorts"),
+            whole(cohort_size, "cohort_size"),
+            whole(n_trials, "n_trials"),
+        )
+        if (work := cohorts * n_trials * len(np.atleast_2d(curves))) > MAX_SIMULATED_COHORTS:
+            raise ValueError(
+                f"That is {work:,} cohorts, and the limit is {MAX_SIMULATED_COHORTS:,}. Lower n_trials."
+            )
+        totals = np.zeros((len(np.atleast_2d(curves)), 3, len(self.doses)))
+        for chances, own in zip(np.atleast_2d(curves).tolist(), totals, strict=True):
+            for _ in range(n_trials):
+                trial._restart()
+                for _ in range(cohorts):
+                    if (position := trial.next()) is None:
+                        break
+                    trial._add(position, rng.binomial(size, chances[position]), size)
+                own[1:] += trial.treated, trial.toxic
+                if (position := trial.select()) is not None:
+                    own[0, position] += 1
+        selected, treated, toxic = np.moveaxis(totals / n_trials, 1, 0).reshape(3, *curves.shape)
+        return OperatingCharacteristics(
+            selected, treated, toxic, np.round(1 - selected.sum(axis=-1), 12) + 0.0
+        )
