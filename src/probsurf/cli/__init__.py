@@ -10,7 +10,7 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from probsurf import __version__
-from probsurf.cli import comparing, demo, fitting, predicting, viewing
+from probsurf.cli import comparing, demo, dosing, fitting, predicting, viewing
 from probsurf.cli.arguments import say
 
 app = App(
@@ -29,6 +29,7 @@ probsurf report villages.model -o report.html
 _COMMANDS: list[Any] = [
     fitting.fit, fitting.check, predicting.predict, predicting.average, predicting.suggest,
     comparing.coefficients, comparing.effect, comparing.contrast,
+    dosing.crossing, dosing.escalate, dosing.simulate,
     viewing.summary, viewing.plot, viewing.report, demo.demo,
 ]  # fmt: skip
 for _order, _command in enumerate(_COMMANDS):

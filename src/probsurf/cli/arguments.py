@@ -69,3 +69,14 @@ def find_label(text: str | None, labels: Sequence[Any], flag: str) -> Any:
         if label_key(label) == label_key(text):
             return label
     raise ValueError(f"{flag} is {text!r}, but the classes are {list(labels)}.")
+
+
+def write_columns(columns: dict[str, Any], output: Path | None) -> None:
+    """Write a small table."""
+    from probsurf.io.tables.sql import workspace
+    from probsurf.io.tables.writing import TableWriter
+
+    with workspace() as work:
+        writer = TableWriter(work, output)
+        writer.append(columns)
+        writer.finish()

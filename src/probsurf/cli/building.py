@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 import probsurf
-from probsurf.cli.arguments import numbers, split
+from probsurf.cli.arguments import numbers, pairs, split
 from probsurf.cli.options import Kind, Settings
 from probsurf.cli.roles import Roles
 
@@ -52,6 +52,15 @@ def _parameters(settings: Settings, roles: Roles) -> dict[str, Any]:
     ]
     terms += [probsurf.Linear(roles.input(name, "--linear")) for name in split(settings.linear)]
     given |= dict.fromkeys({"term", "linear"} & set(given), terms)
+    if settings.monotone:
+        items = [
+            item if "=" in item else f"{item}=increasing"
+            for each in settings.monotone
+            for item in split(each)
+        ]
+        given["monotone"] = {
+            roles.input(name, "--monotone"): way for name, way in pairs(items, "--monotone").items()
+        }
     if settings.isotropic in ("yes", "no"):
         given["isotropic"] = settings.isotropic == "yes"
     return given

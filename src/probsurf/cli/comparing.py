@@ -1,24 +1,14 @@
 """The commands that compare: coefficients, effect and contrast."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from probsurf.cli.arguments import held_at, open_model, say, split
+from probsurf.cli.arguments import held_at, open_model, say, split, write_columns
 from probsurf.cli.options import Input, OptionalOutput, ReadingOptions
 from probsurf.io.tables.header import position
 from probsurf.io.tables.reading import Reading
 
 _AS_IT_COMES = Reading()
-
-
-def _write(columns: dict[str, Any], output: Path | None) -> None:
-    from probsurf.io.tables.sql import workspace
-    from probsurf.io.tables.writing import TableWriter
-
-    with workspace() as work:
-        writer = TableWriter(work, output)
-        writer.append(columns)
-        writer.finish()
 
 
 def coefficients(model: Path, /, *, output: OptionalOutput = None, level: float = 0.95) -> None:
@@ -46,7 +36,9 @@ def coefficients(model: Path, /, *, output: OptionalOutput = None, level: float 
     ratios = {"odds_ratio": found.mean}
     ratios["odds_ratio_lower"], ratios["odds_ratio_upper"] = found.interval(level)
     columns = {name: values for name, values in found.columns(level).items() if "extrapolated" not in name}
-    _write(columns | found.view.name_columns({name: np.exp(logs) for name, logs in ratios.items()}), output)
+    write_columns(
+        columns | found.view.name_columns({name: np.exp(logs) for name, logs in ratios.items()}), output
+    )
 
 
 def effect(
@@ -91,7 +83,7 @@ def effect(
     spelled = [held_at(fitted, (f"{name}={value}",))[name] for value in split(values)]
     encoded = np.array([inputs.encode_value(j, value, "--values") for value in spelled])
     found = fitted.effect(j, inputs.decode_column(j, encoded) if spelled else None, random_state=seed)
-    _write(found.columns(level, exceed), output)
+    write_columns(found.columns(level, exceed), output)
 
 
 def contrast(

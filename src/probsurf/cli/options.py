@@ -100,6 +100,12 @@ class Settings:
         calibrated: the chance that the test finds a true positive, or correct/tested from a study, as 85/100.
     specificity
         calibrated: the chance that it clears a true negative, or correct/tested.
+    floor
+        calibrated: the least chance of a success, such as a guess rate or natural mortality, or auto.
+    ceiling
+        calibrated: the greatest, or auto.
+    monotone
+        calibrated: an input along which the probability only rises, or NAME=decreasing. Can be repeated.
     lengthscale
         process, twin: a length scale in the inputs' units, or one for each.
     isotropic
@@ -148,6 +154,9 @@ class Settings:
     dispersion: float | Literal["auto"] | None = None
     sensitivity: str | None = None
     specificity: str | None = None
+    floor: float | Literal["auto"] | None = None
+    ceiling: float | Literal["auto"] | None = None
+    monotone: tuple[str, ...] | None = None
     lengthscale: str | None = None
     isotropic: Literal["auto", "yes", "no"] | None = None
     prior: str | None = None

@@ -175,7 +175,7 @@ def suggest(
 
     ```
     probsurf suggest villages.model unvisited.csv --n 10 --trials 50
-    probsurf suggest doses.model doses.csv --goal level --target 0.25 --safety 0.4,0.1
+    probsurf suggest monotone.model doses.csv --goal level --target 0.25 --safety 0.5,0.25
     ```
 
     Parameters
@@ -195,7 +195,8 @@ def suggest(
     trials
         How many trials each pick will get.
     safety
-        T,RISK: allow only points where the chance that the probability is above T is at most RISK.
+        T,RISK: allow only points where the chance that the probability is above T is at most RISK, or one
+        step up from a dose that is clearly safe. For patients, use escalate.
     label
         The class meant, of more than two.
     weights

@@ -12,10 +12,6 @@ from probsurf.data.space import Space
 REACH = 3.0  # ranges beyond the data, to which a monotone curve is searched by default
 _STEPS, _STEPS_BEYOND = 300, 60  # over the data's range, and on either side of it
 _MICROSECONDS = {"date": "datetime64[us]", "duration": "timedelta64[us]"}
-_OUTWARDS: tuple[Any, Any] = (
-    "lower",
-    "higher",
-)  # quantiles are not interpolated, since a neighbour may be infinite
 
 
 def search_grid(space: Space, j: int, window: Array | None, tested: Array, *, goes_on: bool) -> Array:
@@ -67,9 +63,7 @@ class Crossing:
 
     level: float
     _estimate: float
-    _places: (
-        Array  # infinite beyond the range searched, or 0 below that of a log; NaN if the side is unknown too
-    )
+    _ranges: Array  # (2, draws): the least and the greatest that each could be. They are equal if it crosses.
     _counts: Array
     _source: Any = field(repr=False)  # the same for crossings of the same draws
     _unit: str = "number"
@@ -85,8 +79,9 @@ class Crossing:
             if mean is None
             else first_crossings(grid, mean[None], level)[0][0]
         )
-        places = np.maximum(places, 0) if unit == "log" else places
-        return cls(level, float(middle if np.isfinite(middle) else np.nan), places, counts, source, unit)
+        bottom = 0.0 if unit == "log" else -np.inf
+        ranges = np.array([np.clip(places, bottom, grid[-1]), np.maximum(places, grid[0])])
+        return cls(level, float(middle if np.isfinite(middle) else np.nan), ranges, counts, source, unit)
 
     def _shown(self, values: Any) -> Any:
         if self._unit not in _MICROSECONDS:
@@ -103,7 +98,7 @@ class Crossing:
     @property
     def draws(self) -> Array:
         """Where each joint draw first crosses."""
-        return np.asarray(self._shown(np.where(self._counts > 0, self._places, np.nan)))
+        return np.asarray(self._shown(np.where(self._counts > 0, self._ranges[0], np.nan)))
 
     @property
     def never(self) -> float:
@@ -119,15 +114,17 @@ class Crossing:
         """Return the equal-tailed interval.
 
         Draws that do not cross count as beyond the range searched. If they are many, that end is infinite: for a date
-        it is NaT, and the low end of an input on the log scale is 0.
+        it is NaT, and the low end of an input on the log scale is 0. If nearly all are, the other end is the range's.
         """
         lower, upper = map(self._shown, self._ends(level))
         return lower, upper
 
     def _ends(self, level: float) -> list[float]:
+        # They are not interpolated, since a neighbour may be infinite.
+        (lows, highs), (below, above) = self._ranges, tails(level)
         return [
-            float(np.quantile(np.where(np.isnan(self._places), end, self._places), tail, method=method))
-            for end, tail, method in zip((-np.inf, np.inf), tails(level), _OUTWARDS, strict=True)
+            float(np.quantile(lows, below, method="lower")),
+            float(np.quantile(highs, above, method="higher")),
         ]
 
     def _paired(self, other: Any, operation: Callable[[Any, Any], Any], unit: str) -> "Crossing":
@@ -139,12 +136,13 @@ class Crossing:
         if (self._unit in _MICROSECONDS or other._unit in _MICROSECONDS) and self._unit != other._unit:
             raise ValueError("These crossings are of different kinds of input.")
         with np.errstate(all="ignore"):
-            estimate, places = (
-                operation(np.float64(self._estimate), other._estimate),
-                operation(self._places, other._places),
-            )
+            estimate = operation(np.float64(self._estimate), other._estimate)
+            corners = operation(self._ranges[:, None], other._ranges).reshape(4, -1)
+        ranges = np.array([np.fmin.reduce(corners), np.fmax.reduce(corners)])
+        has_pole = (operation is np.divide) & (other._ranges[0] < 0) & (other._ranges[1] >= 0)
+        ranges[:, has_pole | np.isnan(ranges[0])] = [[-np.inf], [np.inf]]
         counts = np.maximum(self._counts, other._counts) * (np.minimum(self._counts, other._counts) > 0)
-        return Crossing(self.level, float(estimate), places, counts, self._source, unit)
+        return Crossing(self.level, float(estimate), ranges, counts, self._source, unit)
 
     def __sub__(self, other: "Crossing") -> "Crossing":
         if not isinstance(other, Crossing):
@@ -161,7 +159,11 @@ class Crossing:
     def _words(self, value: float) -> str:
         if not np.isfinite(value) or self._unit not in _MICROSECONDS:
             return f"{value:.4g}"
-        return f"{value / 86400:.4g} days" if self._unit == "duration" else np.datetime_as_string(self._shown(value), "m")
+        return (
+            f"{value / 86400:.4g} days"
+            if self._unit == "duration"
+            else np.datetime_as_string(self._shown(value), "m")
+        )
 
     def describe(self, level: float = 0.95) -> str:
         """Return the estimate and its interval as text."""

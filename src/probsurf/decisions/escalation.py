@@ -13,8 +13,9 @@ from probsurf.data.checks import Array, as_floats, generator, probability, requi
 MAX_DOSES, MAX_SIMULATED_COHORTS = 40, 10**8
 _N_CURVES = 8192  # from the prior; the posterior weights them
 # The prior: each step up multiplies the odds by about two. The sds are of the log of that rise in log odds, between
-# drugs and between one drug's steps. The target lies anywhere from a step below the doses to a step above them.
-_USUAL_RISE, _DRUG_SD, _STEP_SD = 0.75, 0.4, 0.4
+# drugs and between one drug's steps. The target lies evenly among the doses, plus a logistic error
+# of this scale in steps, so that all of them may be too low or too high.
+_USUAL_RISE, _DRUG_SD, _STEP_SD, _STRAY = 0.75, 0.4, 0.4, 0.8
 _CAUTION = (
     0.47  # a cohort is treated at this quantile of the best dose, so an overdose counts as a little worse
 )
@@ -40,13 +41,14 @@ class _Prior:
 def _prior(n_doses: int, target: float) -> _Prior:
     from scipy.stats.qmc import Sobol  # it takes half a second to import
 
-    place, drug, *steps = Sobol(n_doses + 3, seed=0).random(_N_CURVES).T
+    place, stray, drug, *steps = Sobol(n_doses + 4, seed=0).random(_N_CURVES).T
     rises = _USUAL_RISE * np.exp(_DRUG_SD * ndtri(drug) + _STEP_SD * ndtri(steps))
     levels = np.cumsum(
         np.vstack([np.zeros(_N_CURVES), rises]), axis=0
     )  # at the doses, and a step beyond each end
-    below, share = np.divmod(place * (n_doses + 1), 1)
-    each = below.astype(int), np.arange(_N_CURVES)
+    place = 0.5 + place * n_doses + _STRAY * logit(stray)
+    each = np.clip(place, 0, n_doses).astype(int), np.arange(_N_CURVES)
+    share = place - each[0]
     log_odds = levels[1:-1] - (levels[each] + share * rises[each]) + logit(target)
     best = np.abs(expit(log_odds) - target).argmin(axis=0)
     log_odds = np.ascontiguousarray(log_odds[:, np.argsort(best, kind="stable")], np.float32)
@@ -192,6 +194,26 @@ class DoseEscalation:
             "best": np.array(masses := self._masses()) / sum(masses),
             "open": np.arange(len(self.doses)) < self._n_open,
         }
+
+    def describe(self, level: float = 0.95) -> str:
+        """Return each dose's results, and what to do next, in plain words."""
+        lines = [
+            f"Dose {dose:g}: {toxic} of {treated} toxic; chance {mean:.0%} ({100 * level:g}%: {low:.0%} to {high:.0%})"
+            + "; closed as too toxic" * (not is_open)
+            for dose, treated, toxic, mean, low, high, _, is_open in zip(
+                *self.columns(level).values(), strict=True
+            )
+        ]
+        if (position := self.next()) is None:
+            lines.append(
+                f"Stop the trial. The lowest dose, {self.doses[0]:g}, is very likely more toxic than the target of "
+                f"{100 * self.target:g}%. No dose can be recommended."
+            )
+        else:
+            lines.append(f"Next dose: {self.doses[position]:g}.")
+        if (chosen := self.select()) is not None:
+            lines.append(f"If the trial ended now, the dose chosen would be {self.doses[chosen]:g}.")
+        return "\n".join(lines)
 
     def simulate(
         self,

@@ -14,6 +14,7 @@ from probsurf.runtime.threads import blocks
 _STEP_ODDS = (
     3.0  # how much one step up is taken to multiply the odds, where the model cannot say: as from 10% to 25%
 )
+_SURE = 0.9  # more than any usual prior gives
 _MOST_BARRIERS = 300  # unsafe candidates that are looked for on the way to the others, beside the tested ones
 _PAIRS_AT_ONCE = 1 << 21
 
@@ -71,14 +72,17 @@ class Safety:
             has_room &= (tested[nearest][:, groups] == x[:, groups]).all(axis=1)
         else:
             starts[:, lines] = [np.inf if j in self.falling else -np.inf for j in lines]
-        # Beyond the data the prior alone would bar every step. One is taken if the data say no worse than that does.
+        # Beyond the data the prior alone would bar every step. So one is taken unless the model is sure of harm,
+        # which from one tested point it cannot be.
         is_near, is_next, is_new = np.ones(len(x), bool), np.ones(len(x), bool), np.zeros(len(x), bool)
         for k in self.space.coordinates("line") + self.space.coordinates("log"):
             low, high = at_tested[:, k].min(), at_tested[:, k].max()
             is_near &= within_one_step(points[:, k], low, high, 0.5)
             is_next &= within_one_step(points[:, k], low, high, 0)
             is_new |= (points[:, k] < low) | (points[:, k] > high)
-        allowed = is_near & (is_safe | (is_next & is_new & has_room & (chance <= 1 - self.t / 2)))
+        allowed = is_near & (
+            is_safe | (is_next & is_new & has_room & ((chance < _SURE) | (len(tested) == 1)))
+        )
         unsafe = x[~is_safe & ~allowed]
         barriers = np.vstack([tested[~was_safe], unsafe[:: len(unsafe) // _MOST_BARRIERS + 1]])
         allowed[allowed] = ~passes_over(starts[allowed], x[allowed], barriers)

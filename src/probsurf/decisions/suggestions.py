@@ -6,6 +6,8 @@ from probsurf.data.checks import Array
 
 GOALS = ("maximum", "minimum", "level", "uncertainty")
 N_DRAWS = 400
+# An approximate posterior keeps a far tail that the data have ruled out. Trials spent to refute it would never do so.
+_DOUBTFUL_TAIL = 0.05
 
 
 def thompson(draws: Array, allowed: Array) -> Array:
@@ -30,6 +32,8 @@ def most_informative(
     `draws` is ``(draws, candidates, classes)``. With a `level`, the variance is that of being above it. After each
     pick the draws shrink as that observation would make them, so that a batch spreads out.
     """
+    if level is not None:
+        draws = np.clip(draws, *np.quantile(draws, [_DOUBTFUL_TAIL, 1 - _DOUBTFUL_TAIL], axis=0))
     mean = draws.mean(axis=0)
     spread = _spread(draws)
     sought = (spread if level is None else _spread(draws > level)) * np.sqrt(weights / weights.max())

@@ -45,6 +45,13 @@ def coordinates(model: Estimator) -> list[int]:
     return place_columns(model.training_.space.parts, model.training_.inputs.names)
 
 
+def curve_column(model: Estimator) -> int | None:
+    """Return the one numeric input of a model of two classes that has at most a category besides, or None."""
+    categories = model.training_.inputs.categories
+    numeric = [j for j in range(model.n_features_in_) if j not in categories]
+    return numeric[0] if len(numeric) == 1 and len(categories) < 2 and len(model.classes_) == 2 else None
+
+
 def map_axes(model: DecidingEstimator) -> list[int]:
     """Return the inputs to map: the coordinates, or else the first two, categories last."""
     return coordinates(model) or [j for part in model.training_.space.parts for j in part.columns][:2]

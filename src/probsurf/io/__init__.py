@@ -7,17 +7,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from probsurf.io.crossings import crossing_table
     from probsurf.io.maps.rasters import predict_raster
     from probsurf.io.maps.results import predict_grid, predict_table
     from probsurf.io.report.page import write_report
 
 _HOMES = {
+    "crossing_table": "crossings",
     "predict_grid": "maps.results",
     "predict_raster": "maps.rasters",
     "predict_table": "maps.results",
     "write_report": "report.page",
 }
-__all__ = ["predict_grid", "predict_raster", "predict_table", "write_report"]
+__all__ = ["crossing_table", "predict_grid", "predict_raster", "predict_table", "write_report"]
 
 
 def __getattr__(name: str) -> Any:

@@ -23,6 +23,7 @@ _LOG_WEIGHTS = np.log(_WEIGHTS / _WEIGHTS.sum()) + _NODES**2 / 2
 _WIDTH = 16  # rows at once; the log density has too many values in hand for more to fit the registers
 _load = lanes.loader(_WIDTH)
 _STEP = 0.01  # relative, in the concentration, for a difference quotient
+_WIDE = 3.0  # a variance of the log odds, across which the probability runs from near 0 to near 1
 _LEAST_PRECISION = 1e-9  # of the cavity's; a likelihood that is not log-concave would ask for less than none
 
 
@@ -147,7 +148,10 @@ def tilt(rows: Rows, likelihood: Likelihood, cavity: Normal, start: Normal) -> T
     if not recording.is_perfect:
         # Many rows would have a negative precision, and flooring those would overstate the whole. Fisher's is fair.
         informations = (likelihood.score(rows, sign * mean + z * np.sqrt(variance))[1] for z in (-1, 1))
-        precision = np.maximum(total(informations) / 2, _LEAST_PRECISION / cavity.variance)
+        # But to a wide distribution the likelihood is a step, of which Fisher's at two points sees nothing.
+        share = 1 / (1 + np.maximum(variance / _WIDE - 1, 0) ** 2)
+        fisher = np.maximum(total(informations) / 2, _LEAST_PRECISION / cavity.variance)
+        precision = share * fisher + (1 - share) * precision
     value = sign * mean + (sign * mean - cavity.mean) / (cavity.variance * precision)
     chain = (1 + 1 / concentration) * (1 - likelihood.dispersion) * (concentration < BINOMIAL)
     return Tilted(Sites(precision, value), log_mass, score * chain)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from probsurf.estimators.deciding import DecidingEstimator
-from probsurf.estimators.slicing import Slice, coordinates
+from probsurf.estimators.slicing import Slice, coordinates, curve_column
 from probsurf.plots.common import held_text, largest_levels
 from probsurf.plots.curves import curve, panels, slices
 from probsurf.plots.maps import class_regions, height_over_width, map_slice, surface
@@ -71,6 +71,8 @@ def overview(
     d = model.n_features_in_
     inputs = where.get("inputs")
     has_coordinates = bool(coordinates(model))
+    if inputs is None and (along := curve_column(model)) is not None:
+        inputs = [along]
     if d == 1 or (inputs is not None and len(inputs) == 1):
         (ax,) = panels(figure, 1, 7, 4.2, 1)
         curve(model, inputs[0] if inputs else 0, at=where.get("at"), level=level, label=label, ax=ax)

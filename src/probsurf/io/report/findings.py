@@ -4,7 +4,7 @@ import numpy as np
 
 from probsurf.checking.diagnostics import Check
 from probsurf.estimators.deciding import DecidingEstimator
-from probsurf.estimators.slicing import Slice, map_axes
+from probsurf.estimators.slicing import Slice, curve_column, map_axes
 from probsurf.plots.common import shown_data, subject
 
 
@@ -26,6 +26,13 @@ def lead(model: DecidingEstimator) -> str:
             + f"Of the {len(shares)} classes the commonest is {view.classes[top]}, at {percent(shares[top])}."
         )
     view = model.view_of()
+    if (j := curve_column(model)) is not None:
+        means = model.posterior_at(shown_data(model).x, view).mean
+        return (
+            f"The estimate rests on {data.totals.sum():,.0f} observations. Over the data's range of "
+            f"{model.training_.inputs.names[j]}, the probability of “{subject(model, view)}” lies between "
+            f"{percent(means.min())} and {percent(means.max())}."
+        )
     low, high = np.quantile(model.posterior_at(shown_data(model).x, view).mean, [0.05, 0.95])
     return words + (
         f"Overall, {percent(float(shares[view.positive]))} of them are “{subject(model, view)}”. At nine locations in "

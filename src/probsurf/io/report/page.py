@@ -9,6 +9,7 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
+import numpy as np
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 
@@ -16,8 +17,9 @@ from probsurf import __version__, plots
 from probsurf.checking.diagnostics import Check, check_model
 from probsurf.data.boxes import extremes
 from probsurf.estimators.deciding import DecidingEstimator
-from probsurf.estimators.slicing import coordinates
+from probsurf.estimators.slicing import coordinates, curve_column
 from probsurf.estimators.summary import describe
+from probsurf.io.crossings import crossing_table
 from probsurf.io.report import findings
 from probsurf.io.report.findings import percent
 from probsurf.io.tables.writing import StrPath, check_output
@@ -26,6 +28,8 @@ from probsurf.plots.curves import panels
 from probsurf.runtime.atomic import replacing
 
 _FOLDS, _MOST_EFFECTS = 5, 12
+_TARGETS = (0.1, 0.5, 0.9)
+_MOST_GROUPS, _MOST_LISTED = 12, 40  # what a table can show clearly
 
 
 def _image(figure: Figure, description: str) -> str:
@@ -62,6 +66,64 @@ def _effects(model: DecidingEstimator, level: float, label: Any) -> str:
         rows = ((name, *(f"{value:.3g}" for value in values)) for name, values in ratios.items())
         parts.append(_table(("Input or level", "Odds ratio", f"{100 * level:g}% from", "to"), rows))
     return "<h2>Effects</h2>" + "".join(parts) if parts else ""
+
+
+def _cell(value: Any) -> Any:
+    """Return a crossing or an end of its interval, to three digits."""
+    if not np.isfinite(value):
+        return "out of range"
+    return value.astype("datetime64[m]") if isinstance(value, np.datetime64) else float(f"{value:.3g}")
+
+
+def _crossings(model: DecidingEstimator, t: float | None, level: float) -> str:
+    """Return where a curve crosses the usual levels, and its data if they are few enough to list."""
+    training = model.training_
+    if (j := curve_column(model)) is None or max(training.category_sizes, default=0) > _MOST_GROUPS:
+        return ""
+    name, parts = training.inputs.names[j], []
+    is_relative = "floor" in model.summary().facts
+    if np.ptp(training.space.extent[j]):
+        found = crossing_table(
+            model,
+            sorted({*_TARGETS, *([t] if t and not is_relative else [])} - {1}),
+            level=level,
+            relative=is_relative,
+        )
+        *groups, targets, estimates, lowers, uppers, _ = found.values()
+        rows = [
+            (*labels, percent(target), *map(_cell, values))
+            for *labels, target, values in zip(
+                *groups, targets, zip(estimates, lowers, uppers, strict=True), strict=True
+            )
+            if np.isfinite(values[0])
+        ]
+        heading = "Share of the way from floor to ceiling" if is_relative else "Probability"
+        header = (
+            *list(found)[: len(groups)],
+            heading,
+            f"First reached at {name}",
+            f"{100 * level:g}% from",
+            "to",
+        )
+        parts += ["<h2>Crossings</h2>", _table(header, rows)] if rows else []
+    if training.data.n_places <= _MOST_LISTED:
+        data, s = shown_data(model), model.view_of().positive
+        data = data.take(np.lexsort([data.x[:, j], *np.delete(data.x, j, axis=1).T]))
+        columns = training.inputs.decode(data.x)
+        rows = list(
+            zip(
+                *columns.values(),
+                data.counts[:, s],
+                data.trials,
+                map(percent, data.counts[:, s] / data.trials),
+                strict=True,
+            )
+        )
+        parts += [
+            "<h2>The counts</h2>",
+            _table((*columns, subject(model, model.view_of()), "Out of", "Share"), rows),
+        ]
+    return "".join(parts)
 
 
 def _checks(model: DecidingEstimator, check: Check | None, has_counts: bool) -> str:
@@ -146,14 +208,16 @@ def write_report(
         caption = f"The line is the estimate, and the band is its {100 * level:g}% interval. "
         caption += "It is dotted where there are next to no data."
         others = "held fixed" if view.get("at") else "averaged over the data"
-        caption += f" In each panel the other inputs are {others}." * (model.n_features_in_ > 1)
+        caption += f" In each panel the other inputs are {others}." * (
+            len(figure.axes) > 1 or bool(view.get("at"))
+        )
     page = Template(files("probsurf.io.report").joinpath("page.html").read_text(encoding="utf-8")).substitute(
         title=escape(title or about),
         lead=escape(findings.lead(model)),
         figure=_image(figure, about),
         caption=caption,
         cautions="".join(f"<li>{escape(each)}</li>" for each in findings.cautions(model, check)),
-        effects=_effects(model, level, view.get("label")),
+        effects=_crossings(model, t, level) + _effects(model, level, view.get("label")),
         checks=_checks(model, check, data.totals.sum() > 1.5 * len(data)),
         data=_data(model),
         settings=_table(

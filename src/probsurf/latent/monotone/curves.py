@@ -19,15 +19,17 @@ _LEVEL_SD = 4.0  # of the log odds where the data say most
 # Doses are usually picked to span about 2% to 98%, which is this rise in log odds. Its log has an uncertain sd, so
 # that flat curves and jumps are rare, but not absurd.
 _USUAL_RISE, _RISE = 8.0, amplitude(0.9, 0.7)
-_SHAPE = amplitude(0.15, 1.4, 0.7)  # of the log slope along the curve: most are nearly logistic, and a few far from it
+_SHAPE = amplitude(
+    0.15, 1.4, 0.7
+)  # of the log slope along the curve: most are nearly logistic, and a few far from it
 _SHAPE_RANGE, _CONTEXT_RANGE = 0.3, 0.5  # of the data's range
 # Of the log slope's change from each cell beyond the data to the next. It goes on at first, and may then level off.
 _TAIL_SDS = (0.05, 0.2, 0.6, 1.0, 1.0, 1.0)
 # How contexts differ: in level, in log slope, and in the smoothest few components of the shape.
 _BY_LEVEL, _BY_SLOPE, _BY_SHAPE, _OWN_SHAPES = (
-    amplitude(1.0, 1.2),
+    amplitude(2.0, 0.9),
     amplitude(0.15, 1.0),
-    amplitude(0.1, 1.0),
+    amplitude(0.05, 1.2),
     2,
 )
 _JOINT_SHARE = 0.4  # of those, for the cells of several contexts together
@@ -69,7 +71,9 @@ def _shape_roots(nodes: Array) -> tuple[Array, Array]:
     n_beyond = int(np.count_nonzero(~is_seen)) // 2
     steps = np.zeros((len(middles), n_beyond))
     steps[-n_beyond:] = np.tri(n_beyond) * _TAIL_SDS[:n_beyond]
-    return _root(matern(np.clip(middles, 0, 1), _SHAPE_RANGE), is_seen, int(is_seen.sum()) // _CELLS_EACH), np.hstack([steps, steps[::-1]])
+    return _root(
+        matern(np.clip(middles, 0, 1), _SHAPE_RANGE), is_seen, int(is_seen.sum()) // _CELLS_EACH
+    ), np.hstack([steps, steps[::-1]])
 
 
 def blend(x: Array, y: Array, kappa: Array, offset: Array) -> tuple[Array, tuple[Array, ...]]:

@@ -110,7 +110,9 @@ def fit_monotone(
         candidates = candidates[-1:]
     first = candidates[0].first
     has_terms = first.share < 1 or len(first) > _MOST_ROWS
-    specification = arranged(specification, candidates[0].chart, sizes, data.totals.sum(), has_terms=has_terms)
+    specification = arranged(
+        specification, candidates[0].chart, sizes, data.totals.sum(), has_terms=has_terms
+    )
     if not (has_terms or specification.terms or specification.linear):
         return _from_counts(candidates, specification)
     free = calibrate(data, parts, sizes, specification, placement)

@@ -17,7 +17,9 @@ _CONTEXT_CELLS = 8
 MOST_WEIGHTS, MOST_BESIDE_TERMS = 3000, 700
 
 
-def _mesh(chart: Chart, sizes: Sequence[int], parts: Sequence[int], signs: dict[int, int], trials: float = 0) -> Mesh:
+def _mesh(
+    chart: Chart, sizes: Sequence[int], parts: Sequence[int], signs: dict[int, int], trials: float = 0
+) -> Mesh:
     """Return the mesh over some parts, for so many trials."""
     contexts, monotone = [], [g for g in parts if g in signs]
     for g in (g for g in parts if g not in signs):
@@ -54,7 +56,12 @@ def _usual_groups(
 
 
 def arranged(
-    specification: Specification, chart: Chart, sizes: Sequence[int], trials: float, *, has_terms: bool = False
+    specification: Specification,
+    chart: Chart,
+    sizes: Sequence[int],
+    trials: float,
+    *,
+    has_terms: bool = False,
 ) -> Specification:
     """Return the specification with its meshes, and as its terms those that are in none.
 
