@@ -16,9 +16,9 @@ _N_CURVES = 8192  # from the prior; the posterior weights them
 # drugs and between one drug's steps. The target lies evenly among the doses, plus a logistic error
 # of this scale in steps, so that all of them may be too low or too high.
 _USUAL_RISE, _DRUG_SD, _STEP_SD, _STRAY = 0.75, 0.4, 0.4, 0.8
-_CAUTION = (
-    0.47  # a cohort is treated at this quantile of the best dose, so an overdose counts as a little worse
-)
+# A cohort gets the dose with the highest P(best) · P(no overdose)^caution / (treated + head start)^spread. The divisor
+# shares patients among the doses that are in doubt, which tells them apart sooner.
+_CAUTION, _HEAD_START, _SPREAD = 1.5, 3, 1.5
 # A dose is closed, with all above it, once its own patients make it this likely to pass the target. Closing the lowest
 # ends the trial, and is a matter of safety. Above that the model holds back anyway, and a false alarm is costly.
 _TO_STOP, _TO_CLOSE, _LEAST_TO_CLOSE = 0.95, 0.995, 3
@@ -168,9 +168,17 @@ class DoseEscalation:
         """Return the position of the next cohort's dose, or None to stop because even the lowest is too toxic."""
         if not self._n_open:
             return None
-        below = list(accumulate(self._masses()))
-        wanted = next(k for k, mass in enumerate(below) if mass >= _CAUTION * below[-1])
-        return min(wanted, self._highest_next, self._n_open - 1)
+        masses, highest = self._masses(), min(self._highest_next, self._n_open - 1)
+        at_least = list(accumulate(reversed(masses)))[::-1]
+        masses[highest] = at_least[highest]
+        return max(
+            range(highest + 1),
+            key=lambda k: (
+                masses[k]
+                * (at_least[k] / at_least[0]) ** _CAUTION
+                / (self.treated[k] + _HEAD_START) ** _SPREAD
+            ),
+        )
 
     def select(self) -> int | None:
         """Return the position of the open, tried dose that is likeliest to be the best, or None if there is none."""
