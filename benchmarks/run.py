@@ -13,6 +13,7 @@ NAMES = (
     "accuracy",
     "partition",
     "decisions",
+    "doses",
     "command_line",
     "breadth",
     "cluster",

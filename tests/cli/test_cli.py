@@ -407,3 +407,40 @@ def test_pools_and_an_imperfect_test(run):
     )
     data.assign(pool=np.arange(80)).to_csv("data.csv", index=False)
     assert "'pool' has 0" in run(f"{FIT} --exposure pool -o m", fails=True)
+
+
+def test_crossings_by_group_and_a_curves_report(run):
+    table = pd.DataFrame({"dose": [0, 1, 2, 4, 8, 16] * 2, "strain": ["<a>"] * 6 + ["b"] * 6})
+    table = table.assign(dead=[5, 8, 18, 33, 45, 49, 6, 5, 9, 17, 32, 44], total=50)
+    table.to_csv("assay.csv", index=False)
+    run(
+        "fit assay.csv --inputs dose,strain --log dose --monotone dose --floor auto "
+        "--successes dead --trials total -o m"
+    )
+    found, model = (
+        frame(run("crossing m --target 0.5,0.9 --relative --baseline strain=<a>")),
+        probsurf.load("m"),
+    )
+    assert found.strain.tolist() == ["<a>", "<a>", "b", "b"]
+    assert found.estimate[3] == pytest.approx(model.crossing(0.9, {"strain": "b"}, True).estimate)
+    assert found.ratio_lower[2] < 2 < found.ratio_upper[2] < 3
+    assert frame(run("crossing m --target 0.999 --window 1:16 --at strain=b")).upper[0] == np.inf
+    assert "between 0 and 1" in run("crossing m --target 50", fails=True)
+    run("report m -o page.html")
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert page.index("<img") < page.index("Crossings") < page.index("The counts") < page.index("Cautions")
+    assert f"<td>&lt;a&gt;</td><td>50%</td><td>{found.estimate[0]:.3g}</td>" in page
+
+
+def test_the_next_dose_from_a_file_of_cohorts(run):
+    command = "escalate cohorts.csv --doses 10,20,40 --target 0.3 --toxic DLT"
+    Path("cohorts.csv").write_text("dose,DLT,treated\n10,0,3\n20,0,3\n")
+    assert "Next dose: 40." in run(command, "-o", "doses.csv")
+    assert pd.read_csv("doses.csv").treated.tolist() == [3, 3, 0]
+    Path("cohorts.csv").write_text("dose,DLT,treated\n10,3,3\n")
+    assert "Stop the trial" in run(command)
+    Path("cohorts.csv").write_text("dose,DLT,treated\n10,0,3\n25,0,3\n")
+    assert "line 3: the column 'dose' has 25" in run(command, fails=True)
+    found = frame(run("simulate --target 0.3 --truth 0.05,0.3,0.6 --trials 200"))
+    expected = probsurf.DoseEscalation([1, 2, 3], 0.3).simulate([0.05, 0.3, 0.6], n_trials=200)
+    np.testing.assert_allclose(found.selected, expected.selected)

@@ -166,7 +166,7 @@ def test_dates_and_durations_as_settings(as_given):
     model = BetaKernelProcess(lengthscale=ten_days).fit(days, np.arange(101), trials=100)
     assert model.lengthscale_ == Periodic(ten_days[0]).period == 864_000
     window = as_given([np.datetime64("2020-02-01"), np.datetime64("2020-03-30")])
-    assert model.crossing(window=window).estimate == pytest.approx(days.day[50].timestamp(), abs=3600)
+    assert abs(model.crossing(window=window).estimate - days.day[50]) < pd.Timedelta(hours=1)
 
 
 def test_a_missing_date_is_named():

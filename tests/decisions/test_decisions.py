@@ -131,12 +131,12 @@ def test_partial_fit_equals_a_fresh_fit(kind, settings):
 
 def test_calibrated_partial_fit_uses_the_new_data_without_retuning():
     x, y, trials = survey(400)
-    model = CalibratedKernelProcess().fit(x[:200], y[:200], trials[:200])
+    model = CalibratedKernelProcess().fit(x[:340], y[:340], trials[:340])
     before, scales = model.posterior(grid(8)).std, model.lengthscale_
-    after = model.partial_fit(x[200:], y[200:], trials[200:]).posterior(grid(8))
+    after = model.partial_fit(x[340:], y[340:], trials[340:]).posterior(grid(8))
     fresh = CalibratedKernelProcess().fit(x, y, trials).posterior(grid(8))
-    np.testing.assert_allclose(model.lengthscale_, scales, rtol=0.05)
-    assert after.std.mean() < 0.85 * before.mean()
+    np.testing.assert_array_equal(model.lengthscale_, scales)
+    assert after.std.mean() < 0.96 * before.mean()
     assert (np.abs(after.mean - fresh.mean) < fresh.std).all()
 
 
@@ -193,7 +193,7 @@ def test_each_goal_looks_where_it_should(estimator):
         (lambda m: m.suggest(POINTS, n=7), "n is 7"),
         (lambda m: m.suggest(POINTS, "maximum", level=0.3), "level applies"),
         (lambda m: m.suggest(POINTS, safety=0.3), "safety must be a pair"),
-        (lambda m: m.suggest(POINTS, safety=(0.001, 0.001)), "0 candidates within safety"),
+        (lambda m: m.suggest(POINTS, safety=(0.001, 0.001)), "No candidate is within safety"),
         (lambda m: m.suggest(POINTS, "maximum", label="cat"), "label must name"),
     ],
 )
