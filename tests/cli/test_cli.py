@@ -434,9 +434,9 @@ def test_crossings_by_group_and_a_curves_report(run):
 
 def test_the_next_dose_from_a_file_of_cohorts(run):
     command = "escalate cohorts.csv --doses 10,20,40 --target 0.3 --toxic DLT"
-    Path("cohorts.csv").write_text("dose,DLT,treated\n10,0,3\n20,0,3\n")
+    Path("cohorts.csv").write_text("dose,DLT,treated\n10,0,3\n10,0,3\n20,0,6\n")  # the last is no total
     assert "Next dose: 40." in run(command, "-o", "doses.csv")
-    assert pd.read_csv("doses.csv").treated.tolist() == [3, 3, 0]
+    assert pd.read_csv("doses.csv").treated.tolist() == [6, 6, 0]
     Path("cohorts.csv").write_text("dose,DLT,treated\n10,3,3\n")
     assert "Stop the trial" in run(command)
     Path("cohorts.csv").write_text("dose,DLT,treated\n10,0,3\n25,0,3\n")

@@ -87,7 +87,7 @@ def test_readers_see_places():
     data = dishes()
     model = CalibratedKernelProcess().fit(*data)
     assert len(model.training_.data) > model.summary().facts["locations"] == 11
-    assert "at 11 locations" in lead(model)
+    assert "at 11 points" in lead(model)
     ours, merged = (curve(each)["data"][0] for each in (model, BetaKernelProcess().fit(*data)))
     np.testing.assert_array_equal(ours.get_offsets(), merged.get_offsets())
     np.testing.assert_array_equal(ours.get_sizes(), merged.get_sizes())

@@ -40,6 +40,22 @@ def test_a_control_gives_the_floor_and_is_drawn_at_zero():
     np.testing.assert_array_equal(np.sort(ax.collections[-1].get_offsets()[:, 0]), doses[:, 0])
 
 
+@pytest.mark.parametrize("estimator", [BetaKernelProcess, TwinBetaKernelProcess, CalibratedKernelProcess])
+def test_a_control_neither_widens_a_crossing_nor_allows_a_leap(estimator):
+    doses = np.array([0, 1, 2, 4, 8, 16.0])[:, None]
+    lower, upper = estimator(space={0: "log"}).fit(doses, [0, 3, 10, 25, 40, 47], 50).crossing().interval()
+    assert 2.5 < lower < 4 < upper < 6
+    assert (
+        not estimator(space={0: "log"}).fit(doses[:3], [0, 0, 0], 30)._safe(doses, (0.3, 0.9), None)[4:].any()
+    )
+
+
+def test_a_map_over_log_scales_shows_the_data():
+    x = np.array([(a, b) for a in (0, 100, 400, 1600) for b in (2, 8, 32)])
+    ax = plots.surface(BetaKernelProcess(space={(0, 1): "log"}).fit(x, np.arange(12), 12))["image"].axes
+    np.testing.assert_allclose([ax.get_xlim(), ax.get_ylim()], [[0, 1600], [2, 32]])
+
+
 def test_draws_that_do_not_cross_count_as_beyond_the_range():
     model = CalibratedKernelProcess(monotone=RISING).fit(STEPS, [1, 4, 9, 13, 18, 19], trials=20)
     whole, cut = model.crossing(0.98), model.crossing(0.98, window=[1, 6])

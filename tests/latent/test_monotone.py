@@ -1,6 +1,7 @@
 """Monotone curves, floors and ceilings."""
 
 import pickle
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -134,6 +135,22 @@ def test_curves_beside_a_field_and_a_slope_cover_the_truth():
     assert found.names.tolist() == ["u", "sex=f", "sex=m"]
     assert (np.abs(found.mean - [-2, 0, 0.6]) <= 3 * found.std).all()
     assert found.std.max() < 0.15
+
+
+def test_the_evidence_says_which_of_many_inputs_changes_the_slope():
+    table = pd.DataFrame(
+        product(DOSES[:, 0], "fm", "rs", [15, 20, 25, 30]), columns=["t", "sex", "strain", "heat"]
+    )
+    p = expit(np.where(table.strain == "r", 2, 8) * (table.t - 0.5))
+    model = Model(monotone={"t": "increasing"}).fit(
+        table, np.random.default_rng(0).binomial(30, p), trials=30
+    )
+    assert np.abs(model.posterior(table).mean - p).max() < 0.09
+
+
+def test_data_that_go_the_other_way_are_pointed_out():
+    with pytest.warns(UserWarning, match="The data fall with 'x0'"):
+        Model(monotone=RISING).fit(DOSES, [19, 16, 12, 7, 3, 1], trials=20)
 
 
 def test_two_drugs_that_add_in_dose():

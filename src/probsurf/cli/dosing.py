@@ -129,9 +129,7 @@ def escalate(
     check_output(output, [cohorts])
     trial = DoseEscalation(numbers(doses, "--doses"), target)
     with workspace() as work:
-        rows = read_table(
-            cohorts, [Column(dose, "number"), Column(toxic, "count"), Column(treated, "count")], reading, work
-        )
+        rows = read_table(cohorts, [Column(name, "number") for name in (dose, toxic, treated)], reading, work)
         say(*rows.notes)
         given, harmed, size = (rows.values[name] for name in (dose, toxic, treated))
         matches = np.isclose(given[:, None], trial.doses, rtol=1e-9, atol=0)

@@ -1,6 +1,6 @@
 """Where inputs live. Every space is an embedding into coordinates of about unit size."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from difflib import get_close_matches
@@ -18,9 +18,9 @@ from probsurf.data.metric import Metric
 EARTH_RADIUS = 6371.0088  # km, the mean
 _KINDS = ("sphere", "plane", "log", "category")
 _FARTHEST = 1e60  # coordinates are clipped here, so that no squared distance overflows
-# On a log scale, zero lies this many natural logs below the least value, or half the values' range if that is more.
-# A usual dose-response curve is within 1% of its lower limit there.
-_GAP_TO_ZERO = 5.0
+# On a log scale, a control at zero lies a step and a half below the least value, within these shares of the range. A
+# curve would wander in a wider gap. But one that is known to go on falling needs room, in natural logs and in ranges.
+_STEPS_TO_ZERO, _GAP_RANGE, _FAR_LOGS, _FAR_RANGES = 1.5, (0.1, 0.4), 7.0, 0.7
 _LINEAR_SHARE = 1 / 8  # of a grid's steps go from zero to the least value
 
 
@@ -76,6 +76,10 @@ def read_parts(space: Any, table: Table) -> tuple[Part, ...]:
             raise ValueError(f"In space, {kind!r} takes {needed}; not {key!r}.")
         else:
             parts.append(Part(kind, columns))
+    for j in (j for j in first_columns(parts, "log") if table.columns[j].dtype.kind == "M"):
+        raise ValueError(
+            f"In space, 'log' needs an amount, but column {j} has dates. Give the time since a start."
+        )
     named = [j for part in parts for j in part.columns]
     if len(set(named)) < len(named):
         raise ValueError(f"space names a column twice: {space!r}.")
@@ -154,7 +158,8 @@ class Space:
 
     `box` is mapped to the unit box. `units` is, for each part, the length in X's units of one unit of its
     coordinates. `centres` is, for each part that is a sphere, the direction of the data. A log's unit is in natural
-    logs, and its coordinate is 0 at its `least` value above zero.
+    logs, and its coordinate is 0 at its `least` value above zero. Below that it levels off, and zero
+    is at minus its one of `gaps`.
     """
 
     parts: tuple[Part, ...]
@@ -162,10 +167,12 @@ class Space:
     units: Array
     centres: Array
     least: Array
+    gaps: Array
 
     @classmethod
-    def around(cls, parts: tuple[Part, ...], x: Array, box: Array) -> "Space":
-        """Return the space for the locations `x`."""
+    def around(cls, parts: tuple[Part, ...], x: Array, box: Array, falling: Collection[int] = ()) -> "Space":
+        """Return the space for the locations `x`. Along the `falling` parts, a curve goes on falling below them."""
+        gaps = np.ones(len(parts))
         units, centres, least = np.ones(len(parts)), np.zeros((len(parts), 3)), np.ones(len(parts))
         for g, part in enumerate(parts):
             if part.kind == "periodic":
@@ -182,9 +189,13 @@ class Space:
                     )
                 least[g] = low or values[values > 0].min(initial=high or 1)
                 units[g] = np.log(max(high, least[g])) - np.log(least[g]) or 1
+                gaps[g] = max(_FAR_LOGS / units[g], _FAR_RANGES)
+                if g not in falling and (values == 0).any():
+                    n_steps = len(np.unique(values[:: len(values) // 1000 + 1])) - 2
+                    gaps[g] = np.clip(_STEPS_TO_ZERO / max(n_steps, 1), *_GAP_RANGE)
             elif part.kind != "category":
                 units[g] = max(box[j, 1] - box[j, 0] for j in part.columns) or 1
-        return cls(parts, box, units, centres, least)
+        return cls(parts, box, units, centres, least, gaps)
 
     @cached_property
     def metric(self) -> Metric:
@@ -237,8 +248,8 @@ class Space:
     def embed(self, x: Array) -> Array:
         """Return the coordinates of encoded, wrapped inputs."""
         points = np.empty((len(x), self.metric.ends[-1]))
-        for part, unit, centre, least, j in zip(
-            self.parts, self.units, self.centres, self.least, self.metric.starts, strict=True
+        for part, unit, centre, least, gap, j in zip(
+            self.parts, self.units, self.centres, self.least, self.gaps, self.metric.starts, strict=True
         ):
             if part.kind == "category":
                 points[:, j] = x[:, part.columns[0]]
@@ -246,12 +257,10 @@ class Space:
                 angle = x[:, part.columns[0]] * (360 / part.period)
                 points[:, j] = (1 + cosdg(angle)) / 2
                 points[:, j + 1] = (1 + sindg(angle)) / 2
-            elif part.kind == "log":  # asinh is a logarithm that stays finite at zero
-                gap = max(_GAP_TO_ZERO, unit / 2)
-                with np.errstate(over="ignore"):
-                    points[:, j] = (
-                        np.arcsinh(x[:, part.columns[0]] / least * (np.exp(gap) / 2)) - gap
-                    ) / unit
+            elif part.kind == "log":
+                with np.errstate(divide="ignore"):
+                    logs = (np.log(x[:, part.columns[0]]) - np.log(least)) / unit
+                points[:, j] = np.where(logs < 0, gap * np.tanh(logs / gap), logs)
             elif part.kind == "sphere":
                 flat = _face_up(_directions(x[:, part.columns]) - centre, centre)
                 points[:, j : j + 3] = 0.5 + flat * (EARTH_RADIUS / unit)

@@ -15,6 +15,7 @@ def compared(both: Estimates, kind: str, key: str, names: Array) -> Estimates:
     if kind == "difference":
         mean, draws = np.subtract(*np.split(both.mean, 2)), np.subtract(*np.split(both.draws, 2, axis=1))
         return Estimates(both.view, key, names, mean, draws, share, (-1, 1))
-    p = np.clip(both.draws, _LEAST, 1 - _LEAST)
-    draws = np.divide(*np.split(p if kind == "ratio" else p / (1 - p), 2, axis=1))
-    return Estimates(both.view, key, names, draws.mean(axis=0), draws, share, (0, np.inf))
+    # One draw with a tiny divisor would rule the mean of the ratios, so the estimate is the ratio of the means.
+    p = np.clip(np.concatenate([both.mean[None], both.draws]), _LEAST, 1 - _LEAST)
+    ratios = np.divide(*np.split(p if kind == "ratio" else p / (1 - p), 2, axis=1))
+    return Estimates(both.view, key, names, ratios[0], ratios[1:], share, (0, np.inf))

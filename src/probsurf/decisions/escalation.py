@@ -16,12 +16,16 @@ _N_CURVES = 8192  # from the prior; the posterior weights them
 # drugs and between one drug's steps. The target lies evenly among the doses, plus a logistic error
 # of this scale in steps, so that all of them may be too low or too high.
 _USUAL_RISE, _DRUG_SD, _STEP_SD, _STRAY = 0.75, 0.4, 0.4, 0.8
+_CLIFF_SHARE, _CLIFF = 0.04, 2.5  # of the steps rise by an exponential amount more, with this mean
+_TO_SHUN = (
+    0.975  # the highest dose tried is not chosen if its own patients make it this likely to pass the target
+)
 # A cohort gets the dose with the highest P(best) · P(no overdose)^caution / (treated + head start)^spread. The divisor
 # shares patients among the doses that are in doubt, which tells them apart sooner.
-_CAUTION, _HEAD_START, _SPREAD = 1.5, 3, 1.5
+_CAUTION, _HEAD_START, _SPREAD = 1.3, 3, 1.5
 # A dose is closed, with all above it, once its own patients make it this likely to pass the target. Closing the lowest
 # ends the trial, and is a matter of safety. Above that the model holds back anyway, and a false alarm is costly.
-_TO_STOP, _TO_CLOSE, _LEAST_TO_CLOSE = 0.95, 0.995, 3
+_TO_STOP, _TO_CLOSE, _LEAST_TO_CLOSE = 0.95, 0.99, 3
 # Whatever the model says, the dose does not rise while its share of toxicities is over the first multiple of the
 # target, and falls once it reaches the second.
 _ROOM_TO_RISE, _CAUSE_TO_FALL = 0.8, 1.2
@@ -43,6 +47,7 @@ def _prior(n_doses: int, target: float) -> _Prior:
 
     place, stray, drug, *steps = Sobol(n_doses + 4, seed=0).random(_N_CURVES).T
     rises = _USUAL_RISE * np.exp(_DRUG_SD * ndtri(drug) + _STEP_SD * ndtri(steps))
+    rises += _CLIFF * np.maximum(-np.log((1 - np.array(steps)) / _CLIFF_SHARE), 0)
     levels = np.cumsum(
         np.vstack([np.zeros(_N_CURVES), rises]), axis=0
     )  # at the doses, and a step beyond each end
@@ -183,6 +188,10 @@ class DoseEscalation:
     def select(self) -> int | None:
         """Return the position of the open, tried dose that is likeliest to be the best, or None if there is none."""
         masses, tried = self._masses(), [k for k in range(self._n_open) if self.treated[k]]
+        if len(tried) > 1 and _is_too_toxic(
+            self.toxic[k := tried[-1]], self.treated[k], self.target, _TO_SHUN
+        ):
+            tried.pop()
         if tried:  # where the best dose is beyond those, the nearest of them is the best choice
             masses[tried[0]] += sum(masses[: tried[0]])
             masses[tried[-1]] += sum(masses[tried[-1] + 1 :])

@@ -51,6 +51,7 @@ _FEW_LEVELS = 30  # so few say little of the next one, which therefore calls for
 _MOST_LISTED = 30  # levels, in a report's table
 _OUTGROWN = 0.1  # of an input's range
 _NOTABLE_DISPERSION = 0.01  # it doubles the variance of a count of 100 trials
+_TESTED_ROWS, _CONTRARY = 500, 6.0  # rows, and binomial sds of a trend that mere dispersion seldom gives
 _POINTS_AT_ONCE, _TASKS_AT_ONCE = 256, 16  # of joint draws: 4 MB in a task
 
 
@@ -234,6 +235,7 @@ class CalibratedKernelProcess(KernelEstimator):
             model = Drawn.of(model)
         self._keep(model, self._amounts())
         self._warn_unless_converged()
+        self._warn_of_contrary_trends()
         if not data.in_memory:  # predictions need the weights alone, so the cluster can go
             self._set_training(replace(self._training, data=Abridged.of(data)))
 
@@ -269,6 +271,23 @@ class CalibratedKernelProcess(KernelEstimator):
                 ConvergenceWarning,
                 stacklevel=5,
             )
+
+    def _warn_of_contrary_trends(self) -> None:
+        """Warn where the residuals trend clearly against a monotone input's direction."""
+        if not (signs := self.monotone_columns()):
+            return
+        some = sample(self._training.data, _TESTED_ROWS, by_trials=True).locations
+        p = self._posterior(some.x, self.view()).predictive(1, some.exposure).mean
+        residuals, variances = some.counts[:, self._positive] - some.trials * p, some.trials * p * (1 - p)
+        for j, sign in signs.items():
+            ranks = np.searchsorted(np.sort(some.x[:, j]), some.x[:, j])
+            centred = ranks - np.average(ranks, weights=variances)
+            if -sign * centred @ residuals > _CONTRARY * np.sqrt(centred**2 @ variances) + 1e-9:
+                name, way = self._training.inputs.names[j], "fall" if sign > 0 else "rise"
+                warnings.warn(
+                    f"The data {way} with {name!r}, against monotone. Check its direction, and the class counted.",
+                    stacklevel=5,
+                )
 
     def _keep(self, model: Calibrated | Drawn, tuned_at: dict[str, float]) -> None:
         self._model, self._tuned_at, chart = model, tuned_at, model.chart
@@ -333,7 +352,8 @@ class CalibratedKernelProcess(KernelEstimator):
     def coefficients(self, *, n_draws: int = 4000, random_state: Any = None) -> Estimates:
         """Return log odds ratios: for one unit of each `Linear` input, and for each level against its category's first.
 
-        The result's `names` are such as ``rain`` and ``sex=m``. The unit of a time is the second. If a category
+        The result's `names` are such as ``rain``, ``sex=m`` and, for a natural log, ``log(dose)``. A time's unit
+        is the second. If a category
         interacts, its levels' log odds are averaged over the training rows. With more than two classes, each class's
         odds are against the rest.
         """
@@ -343,8 +363,10 @@ class CalibratedKernelProcess(KernelEstimator):
             g for finding in self._model.findings for g in finding.parts if columns[g] in inputs.categories
         }
         levels = {g: inputs.categories[columns[g]] for g in sorted(used)}
+        slopes = [chart.space.parts[each.parts[0]] for each in self._model.findings if each.kind == "linear"]
         names = [
-            inputs.names[columns[each.parts[0]]] for each in self._model.findings if each.kind == "linear"
+            ("log({})" if part.kind == "log" else "{}").format(inputs.names[part.columns[0]])
+            for part in slopes
         ]
         names += [f"{inputs.names[columns[g]]}={label}" for g, labels in levels.items() for label in labels]
         if not names:

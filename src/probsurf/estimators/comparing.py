@@ -150,6 +150,7 @@ class ComparingEstimator(Estimator):
         X, baseline : arrays or data frames
             Such as the same places after and before. `baseline` may be one row for all.
         kind : {"difference", "ratio", "odds_ratio"}
+            The result's `mean` compares the two sides' posterior means.
         weights, groups : arrays of shape (n,), optional
             With either, both sides are first averaged as in `average`.
 

@@ -55,6 +55,8 @@ class DecidingEstimator(ComparingEstimator):
     def _searched_column(self, held: Mapping[int, float]) -> int:
         inputs = self._training.inputs
         free = [j for j in range(len(inputs.names)) if j not in held]
+        if not set(free) - set(inputs.categories):
+            raise ValueError("crossing searches along a numeric input, so one must not be held at a value.")
         if len(free) != 1 or free[0] in inputs.categories:
             raise ValueError(
                 "crossing searches along one numeric input, and at must hold all the others. "
@@ -100,6 +102,10 @@ class DecidingEstimator(ComparingEstimator):
         is_monotone = (j := self._searched_column(held)) in self.monotone_columns()
         if window is not None:
             (window,) = read_bounds(window, 1, "window")
+            if space.least_of(j) and window[0] < 0:
+                raise ValueError(
+                    f"window starts at {window[0]:g}, but an input on the log scale cannot be negative."
+                )
         elif not np.diff(space.extent[j]):
             raise ValueError("crossing needs a window, because the data have only one value of an input.")
         tested = training.data.map(lambda part: part.x[:: len(part) // 100 + 1, j])[0]

@@ -130,8 +130,8 @@ def check_monotone_terms(specification: Specification, parts: Sequence[Part], na
             for each in groups
         ):
             raise ValueError(
-                f"A term with the monotone {name!r} may also have one more monotone input, plain numbers and "
-                "categories. Give a place or a period a term of its own."
+                f"A term with the monotone {name!r} may also have plain numbers, categories and one more "
+                "monotone input. A place, a period or a third monotone input needs a term of its own."
             )
 
 

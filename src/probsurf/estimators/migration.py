@@ -42,7 +42,14 @@ def _training(content: Content) -> Content:
     parts = tuple(Part(kind=kind, columns=columns, period=period) for kind, columns, period in parts)
     return {
         "inputs": Inputs(**content["inputs"]),
-        "space": Space(parts=parts, box=box, units=units, centres=centres, least=np.ones(len(parts))),
+        "space": Space(
+            parts=parts,
+            box=box,
+            units=units,
+            centres=centres,
+            least=np.ones(len(parts)),
+            gaps=np.ones(len(parts)),
+        ),
         "x": data["x"],
         "counts": data["counts"],
         "replicate": None,  # equal rows were merged, so each counts as a cluster of people

@@ -115,6 +115,7 @@ def _checked_space(space: Any, inputs: Inputs) -> Space:
     checked_array(space.units, "space.units", (len(parts),), low=POSITIVE)
     checked_array(space.centres, "space.centres", (len(parts), 3))
     checked_array(space.least, "space.least", (len(parts),), low=POSITIVE)
+    checked_array(space.gaps, "space.gaps", (len(parts),), low=POSITIVE)
     return space
 
 

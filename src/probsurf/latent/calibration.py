@@ -46,7 +46,7 @@ def summaries_in_charts(
 ) -> list[Summaries]:
     """Return the data's summaries in the plain chart, and in any warped one."""
     x = some_inputs(data)
-    charts = Chart.candidates(parts, x, specification.linear)
+    charts = Chart.candidates(parts, x, specification.linear, dict(specification.monotone))
     return [Summaries(data, chart, chart.points(x), tuple(category_sizes), may_pool) for chart in charts]
 
 

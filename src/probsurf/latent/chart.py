@@ -30,12 +30,14 @@ class Chart:
     box: Array
 
     @classmethod
-    def candidates(cls, parts: tuple[Part, ...], x: Array, linear: Collection[int]) -> list["Chart"]:
+    def candidates(
+        cls, parts: tuple[Part, ...], x: Array, linear: Collection[int], monotone: Collection[int] = ()
+    ) -> list["Chart"]:
         """Return the plain chart of some encoded rows and, if an input lies very unevenly, the warped one.
 
-        The `linear` parts are never warped.
+        The `linear` parts are never warped. On a log scale, they and the `monotone` ones fall a long way to zero.
         """
-        space = Space.around(parts, x, with_whole_logs(bulk_box(x), x, parts))
+        space = Space.around(parts, x, with_whole_logs(bulk_box(x), x, parts), {*linear, *monotone})
         points, starts = space.embed(x), space.metric.starts
         spheres = [g for g, part in enumerate(parts) if part.kind == "sphere"]
         regions = tuple(

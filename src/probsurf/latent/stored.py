@@ -37,6 +37,7 @@ def _check_chart(chart: Chart, parts: tuple[Part, ...]) -> None:
     checked_array(chart.space.units, "The chart's units", (len(parts),), low=POSITIVE)
     checked_array(chart.space.centres, "The chart's centres", (len(parts), 3))
     checked_array(chart.space.least, "The chart's least values", (len(parts),), low=POSITIVE)
+    checked_array(chart.space.gaps, "The chart's gaps", (len(parts),), low=POSITIVE)
     expect([parts[g].kind == "sphere" for g in chart.regions], "The chart's regions", "must be spheres")
     checked_array(chart.box, "The chart's box", (chart.n_numeric, 2))
     for g, warp in chart.warps.items():

@@ -81,7 +81,9 @@ def _round_values(least: float, extent: Array) -> list[float]:
     """Return the ticks of a log scale: 1, 2 and 5 in each decade if those are few, and any zero."""
     decades = np.log10(max(extent[1], least) / least)
     locator = (
-        MaxNLocator(5) if decades < 1 else LogLocator(subs=(1, 2, 5) if decades < 3 else (1,), numticks=8)
+        MaxNLocator(8, steps=[1, 2, 5, 10])
+        if decades < 1
+        else LogLocator(subs=(1, 2, 5) if decades < 3 else (1,), numticks=8)
     )
     values = locator.tick_values(least, max(extent[1], 2 * least))
     return [0.0] * bool(extent[0] == 0) + [each for each in values if 0.99 * least < each < 1.01 * extent[1]]

@@ -88,6 +88,7 @@ def draw_image(
         )
     else:
         image = ax.pcolormesh(*alongs, cells, cmap=colour_map, shading="nearest", **style)
+        ax.set(xlim=alongs[0][[0, -1]], ylim=alongs[1][[0, -1]])
     ax.set_autoscale_on(False)
     draw_frame(grid, ax)
     return image

@@ -29,7 +29,7 @@ def lead(model: DecidingEstimator) -> str:
     if (j := curve_column(model)) is not None:
         means = model.posterior_at(shown_data(model).x, view).mean
         return (
-            f"The estimate rests on {data.totals.sum():,.0f} observations. Over the data's range of "
+            f"The estimate rests on {data.totals.sum():,.0f} observations at {data.n_places:,} points. Over their range of "
             f"{model.training_.inputs.names[j]}, the probability of “{subject(model, view)}” lies between "
             f"{percent(means.min())} and {percent(means.max())}."
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from probsurf.data.checks import Array
 from probsurf.data.locations import Data, Locations
 from probsurf.data.space import Part
 from probsurf.latent.calibration import calibrate, some_inputs, summaries_in_charts
-from probsurf.latent.description import Finding, spread
+from probsurf.latent.description import MATTERS, Finding, spread
 from probsurf.latent.drawn import Drawn
 from probsurf.latent.fitted import Parameters
 from probsurf.latent.likelihood import Likelihood
@@ -110,9 +111,20 @@ def fit_monotone(
         candidates = candidates[-1:]
     first = candidates[0].first
     has_terms = first.share < 1 or len(first) > _MOST_ROWS
-    specification = arranged(
-        specification, candidates[0].chart, sizes, data.totals.sum(), has_terms=has_terms
+    layout = partial(
+        arranged, specification, candidates[0].chart, sizes, data.totals.sum(), has_terms=has_terms
     )
+    if specification.terms is None and len((usual := layout()).meshes + (usual.terms or ())) > 1:
+        # One mesh cannot hold every input, so the evidence must say which belong together.
+        findings = calibrate(data, parts, sizes, specification, placement).findings
+        found = [
+            each.parts
+            for each in sorted(findings, key=lambda each: -each.size)
+            if len(each.parts) > 1 and each.size > MATTERS
+        ]
+        specification = layout(found)
+    else:
+        specification = layout()
     if not (has_terms or specification.terms or specification.linear):
         return _from_counts(candidates, specification)
     free = calibrate(data, parts, sizes, specification, placement)

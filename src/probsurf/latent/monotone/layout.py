@@ -34,25 +34,42 @@ def _mesh(
 
 
 def _usual_groups(
-    chart: Chart, sizes: Sequence[int], signs: dict[int, int], most: int
+    chart: Chart, sizes: Sequence[int], signs: dict[int, int], found: Sequence[tuple[int, ...]], most: int
 ) -> list[tuple[int, ...]]:
-    """Return the parts of each term.
+    """Return the parts of each term, given the interactions `found` without the constraint, the largest first.
 
-    Up to two monotone inputs share a mesh. It takes in the categories, the smallest first, and a lone further number,
-    as far as it has room. Every other input has a term of its own, but two numbers with no others make a map.
+    Up to two monotone inputs share a mesh. It takes in whatever they interact with, which otherwise gets a second mesh.
+    Then, as far as it has room, it takes the categories, and a lone further number.
     """
     numeric = [g for g in chart.varying_parts if g not in signs]
     categories = sorted(
         range(len(chart.numeric_parts), len(chart.axes)), key=lambda g: sizes[g - len(chart.numeric_parts)]
     )
-    are_lines = all(len(chart.axes[g]) == 1 for g in numeric)
-    groups: list[tuple[int, ...]] = [tuple(signs)] if len(signs) <= max(_CELLS) else [(g,) for g in signs]
-    for g in (numeric * (are_lines and len(numeric) == 1) + categories) * (len(groups) == 1):
-        if _mesh(chart, sizes, (*groups[0], g), signs).n_weights <= most:
-            groups[0] += (g,)
-    if are_lines and len(numeric) == 2:
-        groups.append(tuple(numeric))
-    return groups + [(g,) for g in numeric + categories if not any(g in group for group in groups)]
+    meshes: list[tuple[int, ...]] = [tuple(signs)] if len(signs) <= max(_CELLS) else [(g,) for g in signs]
+    is_single = len(meshes) == 1
+
+    def has_room(parts: tuple[int, ...]) -> bool:
+        is_plain = all(len(chart.axes[g]) == 1 for g in parts) and sum(g in signs for g in parts) <= max(
+            _CELLS
+        )
+        return is_plain and _mesh(chart, sizes, parts, signs).n_weights <= most
+
+    for g, other in ((g, other) for group in found for g in group for other in group if g in signs):
+        if not any({g, other} <= set(each) for each in meshes):
+            k = next(k for k, each in enumerate(meshes) if g in each)
+            if has_room((*meshes[k], other)):
+                meshes[k] += (other,)
+            elif has_room((g, other)):
+                meshes.append((g, other))
+    for g in (categories + numeric * (len(numeric) == 1)) * is_single:
+        if not any(g in each for each in meshes) and has_room((*meshes[0], g)):
+            meshes[0] += (g,)
+    others = [group for group in found if not set(group) & set(signs)]
+    if len(numeric) == 2 and not any(len(chart.axes[g]) > 1 or g in each for g in numeric for each in meshes):
+        others.append(tuple(numeric))  # two numbers with no others are a map
+    mapped = [each for each in others if set(each) <= set(numeric)]
+    others += [(g,) for g in numeric + categories if not any(g in each for each in meshes + mapped)]
+    return meshes + list(dict.fromkeys(others))
 
 
 def arranged(
@@ -60,21 +77,27 @@ def arranged(
     chart: Chart,
     sizes: Sequence[int],
     trials: float,
+    found: Sequence[tuple[int, ...]] = (),
     *,
     has_terms: bool = False,
 ) -> Specification:
     """Return the specification with its meshes, and as its terms those that are in none.
 
-    `has_terms` says that the meshes will be fitted as terms in any case.
+    `found` lists the interactions that the evidence supports. `has_terms` says that the meshes will be fitted as terms
+    in any case.
     """
     signs, has_terms = dict(specification.monotone), has_terms or bool(specification.linear)
     most = MOST_BESIDE_TERMS if has_terms else MOST_WEIGHTS
-    groups = _usual_groups(chart, sizes, signs, most) if specification.terms is None else specification.terms
+    groups = (
+        _usual_groups(chart, sizes, signs, found, most)
+        if specification.terms is None
+        else specification.terms
+    )
     shared = [set(group) for group in groups if set(group) & set(signs)]
     inside = [group for group in shared if not any(group < other for other in shared)]
     others = tuple(group for group in groups if not any(set(group) <= each for each in inside))
     if others and not has_terms:
-        return arranged(specification, chart, sizes, trials, has_terms=True)
+        return arranged(specification, chart, sizes, trials, found, has_terms=True)
     meshes = tuple(_mesh(chart, sizes, sorted(group), signs) for group in inside)
     if specification.terms is not None and max(mesh.n_weights for mesh in meshes) > most:
         raise ValueError(
