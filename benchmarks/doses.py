@@ -111,7 +111,7 @@ def threshold():
 def assay(path, names):
     """Print the times, and return rows with each crossing from both."""
     table = pd.read_csv(path).rename(columns=names)
-    groups = [{"group": each} for each in table.group.unique()] if "group" in table else [{}]
+    groups = [{"group": each} for each in sorted(set(table.group))] if "group" in table else [{}]
 
     def ours():
         model = CalibratedKernelProcess(space={0: "log"}, monotone=RISING)

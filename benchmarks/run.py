@@ -15,6 +15,7 @@ NAMES = (
     "decisions",
     "doses",
     "command_line",
+    "regions",
     "breadth",
     "cluster",
     "gpu",

@@ -229,8 +229,8 @@ def test_rasters_keep_their_grid_and_gaps(run):
 
     assert "also needs ['lat']" in run("predict m --raster seen=b.tif -o out.tif", fails=True)
     assert "overwritten" in run("predict m --raster seen=b.tif --at lat=1 -o b.tif", fails=True)
-    write_raster("b.tif", second, west=15)
-    assert "differ in position" in run(
+    write_raster("b.tif", second, west=1e6)
+    assert "cover the same area" in run(
         "predict m --raster seen=b.tif --raster lat=a.tif -o out.tif", fails=True
     )
 
@@ -238,7 +238,7 @@ def test_rasters_keep_their_grid_and_gaps(run):
 def test_a_projected_rasters_cells_supply_the_coordinates(run):
     run("fit data.csv --inputs lon,lat,well --sphere lon,lat --label state --positive ill -o m")
     write_raster("well.tif", np.full((1, 1), 4.0), west=499_985)
-    run("predict m --raster well=well.tif -o out.tif")
+    run("predict m --raster well=well.tif --extrapolate -o out.tif")
     expected = probsurf.load("m").posterior(pd.DataFrame({"lon": [15], "lat": 4.5234, "well": 4})).mean
     with rasterio.open("out.tif") as out:
         assert out.read(1).item() == pytest.approx(expected.item(), abs=1e-4)

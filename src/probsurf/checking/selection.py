@@ -13,10 +13,10 @@ from probsurf.data.counts import read_outcome
 from probsurf.data.curve import group_equal_rows
 from probsurf.data.inputs import Inputs, Table
 from probsurf.data.labels import coded
+from probsurf.data.places import place_columns
 from probsurf.data.reductions import one_of_each
 from probsurf.data.space import Part, learn_inputs, read_parts, wrap
 from probsurf.estimators.base import Estimator
-from probsurf.estimators.slicing import place_columns
 
 
 def log_loss_sum(counts: Array, p: Array) -> float:

@@ -71,12 +71,9 @@ def find_label(text: str | None, labels: Sequence[Any], flag: str) -> Any:
     raise ValueError(f"{flag} is {text!r}, but the classes are {list(labels)}.")
 
 
-def write_columns(columns: dict[str, Any], output: Path | None) -> None:
-    """Write a small table."""
-    from probsurf.io.tables.sql import workspace
-    from probsurf.io.tables.writing import TableWriter
-
-    with workspace() as work:
-        writer = TableWriter(work, output)
-        writer.append(columns)
-        writer.finish()
+def read_window(text: str | None) -> list[list[float]] | None:
+    """Return the ranges of ``--window low:high,low:high``."""
+    window = [numbers(ends.replace(":", ","), "--window") for ends in split(text)]
+    if set(map(len, window)) - {2}:
+        raise ValueError(f"--window takes low:high for each input shown, not {text!r}.")
+    return window or None

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from probsurf.cli.arguments import held_at, open_model, say, split, write_columns
+from probsurf.cli.arguments import held_at, open_model, say, split
 from probsurf.cli.options import Input, OptionalOutput, ReadingOptions
 from probsurf.io.tables.header import position
 from probsurf.io.tables.reading import Reading
@@ -28,6 +28,8 @@ def coefficients(model: Path, /, *, output: OptionalOutput = None, level: float 
         The intervals' level.
     """
     import numpy as np
+
+    from probsurf.io.tables.writing import write_columns
 
     fitted = open_model(model, output)
     if not hasattr(fitted, "coefficients"):
@@ -76,6 +78,8 @@ def effect(
         Seeds the draws.
     """
     import numpy as np
+
+    from probsurf.io.tables.writing import write_columns
 
     fitted = open_model(model, output)
     inputs = fitted.training_.inputs

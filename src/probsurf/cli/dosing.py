@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from probsurf.cli.arguments import find_label, held_at, numbers, open_model, say, write_columns
+from probsurf.cli.arguments import find_label, held_at, numbers, open_model, read_window, say
 from probsurf.cli.options import Input, OptionalOutput, ReadingOptions
 from probsurf.io.tables.reading import Reading
 
@@ -60,6 +60,7 @@ def crossing(
         Seeds the draws.
     """
     from probsurf.io.crossings import crossing_table
+    from probsurf.io.tables.writing import write_columns
 
     fitted = open_model(model, output)
     if not (targets := numbers(target, "--target")) or not all(0 < each < 1 for each in targets):
@@ -72,7 +73,7 @@ def crossing(
         kind=kind,
         level=level,
         relative=relative,
-        window=None if window is None else numbers(window.replace(":", ","), "--window"),
+        window=read_window(window),
         label=find_label(label, fitted.classes_.tolist(), "--label"),
         random_state=seed,
     )
@@ -124,7 +125,7 @@ def escalate(
     from probsurf.io.tables.rows import Column
     from probsurf.io.tables.sql import workspace
     from probsurf.io.tables.table import read_table
-    from probsurf.io.tables.writing import check_output
+    from probsurf.io.tables.writing import check_output, write_columns
 
     check_output(output, [cohorts])
     trial = DoseEscalation(numbers(doses, "--doses"), target)
@@ -185,7 +186,7 @@ def simulate(
     import numpy as np
 
     from probsurf.decisions.escalation import DoseEscalation
-    from probsurf.io.tables.writing import check_output
+    from probsurf.io.tables.writing import check_output, write_columns
 
     check_output(output, [])
     curves = [numbers(each, "--truth") for each in truth]

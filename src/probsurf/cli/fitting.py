@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from probsurf.cli.arguments import say
+from probsurf.cli.arguments import pairs, say
 from probsurf.cli.options import Columns, Input, Kind, OptionalOutput, Output, ReadingOptions, Settings
 from probsurf.io.tables.reading import Reading
 
@@ -20,12 +20,13 @@ def _prepared(
     settings: Settings,
     reading: Reading,
     labels: Sequence[str] = (),
-) -> Iterator[tuple[dict[str, Any], Any, Any]]:
-    """Yield the estimators, the arguments of ``fit``, and the rows with some more `labels`.
+) -> Iterator[tuple[dict[str, Any], Any, Any, str | None]]:
+    """Yield the estimators, the arguments of ``fit``, the rows with some more `labels`, and any coordinate system.
 
     Errors in the block name the file's lines.
     """
     from probsurf.cli.building import build
+    from probsurf.cli.locating import locate_sites
     from probsurf.cli.roles import Roles
     from probsurf.io.tables.rows import Column
     from probsurf.io.tables.sql import workspace
@@ -38,9 +39,10 @@ def _prepared(
         ]
         rows = read_table(data, roles.columns() + more, reading, work)
         say(*rows.notes)
+        crs = locate_sites(roles, rows, reading.drop_missing)
         seen = list(set(rows.values[columns.label].tolist())) if columns.label else []
         with rows.blaming(roles.arguments()):
-            yield build(kinds, settings, roles, seen), roles.data(rows), rows
+            yield build(kinds, settings, roles, seen), roles.data(rows), rows, crs
 
 
 def fit(
@@ -58,6 +60,7 @@ def fit(
 
     ```
     probsurf fit villages.csv --inputs lon,lat --sphere lon,lat --successes infected --trials examined -o m
+    probsurf fit survey.csv --inputs x,y,rain --sphere x,y --raster rain=rain.tif --label ill -o m
     probsurf fit birds.xlsx --inputs rain,heat --label seen --positive present -o m
     probsurf fit votes.csv --inputs age --counts red,green,blue --model process -o m
     ```
@@ -74,23 +77,32 @@ def fit(
     scheduler
         Fit on a Dask cluster: its address, or local. DATA is then a pattern of Parquet files.
     """
+    from probsurf.io.maps.results import set_crs
+    from probsurf.io.maps.systems import read_crs
     from probsurf.io.tables.writing import TABLE_SUFFIXES, check_output
 
-    check_output(output, [data])
+    check_output(output, [data, *pairs(columns.raster, "--raster").values()])
     if output.suffix.lower() in TABLE_SUFFIXES:
         raise ValueError(
             f"{output} is a table's name, but fit writes a model. Name it as in -o {output.stem}.model."
         )
-    if scheduler is not None and columns.exposure:
-        raise ValueError("--exposure needs the data in memory, so it cannot go with --scheduler.")
+    if scheduler is not None and (columns.exposure or columns.raster):
+        raise ValueError(
+            "--exposure and --raster need the data in memory, so they cannot go with --scheduler."
+        )
     if scheduler is not None:
         from probsurf.cli.cluster import fit_on_cluster
 
-        fitted = fit_on_cluster(data, output, columns, model, scheduler, settings, reading)
+        crs, fitted = (
+            read_crs(columns.crs),
+            fit_on_cluster(data, output, columns, model, scheduler, settings, reading),
+        )
     else:
-        with _prepared(data, columns, [model], settings, reading) as (estimators, arguments, _):
+        with _prepared(data, columns, [model], settings, reading) as (estimators, arguments, _, crs):
             fitted = estimators[model].fit(*arguments)
-    fitted.name_outcome(columns.successes or columns.label)
+    fitted.name_outcome(columns.outcome or columns.successes or columns.label, in_words=bool(columns.outcome))
+    if crs:
+        set_crs(fitted, crs)
     fitted.save(output)
     print(fitted.summary())
 
@@ -147,7 +159,7 @@ def check(
     labels = [name for name in (groups, fold_column) if name]
     with (
         workspace() as work,
-        _prepared(data, columns, model, settings, reading, labels) as (models, arguments, rows),
+        _prepared(data, columns, model, settings, reading, labels) as (models, arguments, rows, _),
     ):
         writer = TableWriter(work, output)
         own = {"groups": rows.values.get(groups or ""), "folds": rows.values.get(fold_column or "")}

@@ -50,6 +50,12 @@ class Columns:
         An input that wraps around, and its period, as hour=24. Can be repeated.
     category
         Inputs that are categories although they look like numbers.
+    raster
+        An input to take from a GeoTIFF at each site, as NAME=FILE. Can be repeated.
+    crs
+        The coordinates' system, such as EPSG:32633. A sphere's is EPSG:4326, and with --raster it is the rasters'.
+    outcome
+        What is counted, in words, for figures and the report.
     """
 
     inputs: str
@@ -66,6 +72,9 @@ class Columns:
     log: str | None = None
     periodic: tuple[str, ...] = ()
     category: str | None = None
+    raster: tuple[str, ...] = ()
+    crs: str | None = None
+    outcome: str | None = None
 
 
 @Parameter(name="*", group="Model settings (none is needed)")
@@ -193,6 +202,10 @@ class Showing:
         The one or two inputs to show, as a,b.
     at
         Hold another input at a value, as NAME=VALUE. Can be repeated.
+    window
+        The range of each input shown, as low:high,low:high.
+    outcome
+        What is counted, in words, such as stunting.
     """
 
     exceed: float | None = None
@@ -200,3 +213,5 @@ class Showing:
     label: str | None = None
     inputs: str | None = None
     at: tuple[str, ...] = ()
+    window: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    outcome: str | None = None

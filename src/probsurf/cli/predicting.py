@@ -20,7 +20,9 @@ def predict(
     grid: int | None = None,
     raster: tuple[str, ...] = (),
     at: tuple[str, ...] = (),
+    mask: Path | None = None,
     crs: str | None = None,
+    extrapolate: bool = False,
     level: float = 0.95,
     exceed: tuple[float, ...] = (),
     trials: int | str | None = None,
@@ -51,8 +53,12 @@ def predict(
         An input's GeoTIFF, as NAME=FILE. Can be repeated.
     at
         With --grid or --raster, hold an input at a value, as NAME=VALUE. Can be repeated.
+    mask
+        Outlines, such as a country's, outside which a GeoTIFF has no data: .gpkg, .geojson or .shp.
     crs
-        With --grid, the GeoTIFF's coordinate system, such as EPSG:32633.
+        With --grid or POINTS, a GeoTIFF's coordinate system, if the model has none.
+    extrapolate
+        Go on even if an input is outside the data's range at every point.
     level
         The intervals' level.
     exceed
@@ -71,36 +77,51 @@ def predict(
 
     if (points is not None) + (grid is not None) + bool(raster) != 1:
         raise ValueError("Say where to predict in one way: a table of POINTS, or --grid, or --raster.")
-    if (at and points is not None) or (crs and grid is None) or (isinstance(trials, str) and points is None):
+    if (at and points is not None) or (crs and raster) or (isinstance(trials, str) and points is None):
         raise ValueError(
-            "--at needs --grid or --raster, --crs needs --grid, and a column for --trials needs POINTS."
+            "--at needs --grid or --raster, --crs needs --grid or POINTS, and a column for --trials needs POINTS."
         )
     if exposure is not None and (points is None or scheduler):
         raise ValueError("--exposure needs a table of POINTS, and no --scheduler.")
-    fitted = open_model(model, output, points, device=device)
+    fitted = open_model(model, output, points, mask, device=device)
     wanted: dict[str, Any] = {"level": level, "exceed": exceed, "trials": trials}
     if scheduler is not None:
+        if mask or crs:
+            raise ValueError("--mask and --crs do not go with --scheduler.")
         from probsurf.cli.cluster import predict_on_cluster
 
         predict_on_cluster(fitted, points, output, scheduler, wanted, reading)
     elif points is not None:
-        say(*io.predict_table(fitted, points, output, **wanted, exposure=exposure, **asdict(reading)))
+        wanted |= {"exposure": exposure, "crs": crs, "mask": mask, "extrapolate": extrapolate}
+        say(*io.predict_table(fitted, points, output, **wanted, **asdict(reading)))
     elif grid is not None:
-        io.predict_grid(fitted, grid, output, at=held_at(fitted, at), crs=crs, **wanted)
+        io.predict_grid(fitted, grid, output, at=held_at(fitted, at), crs=crs, mask=mask, **wanted)
     elif output is None:
         raise ValueError("--raster needs an output, as in -o map.tif.")
     else:
-        io.predict_raster(fitted, pairs(raster, "--raster"), output, at=held_at(fitted, at), **wanted)
+        io.predict_raster(
+            fitted,
+            pairs(raster, "--raster"),
+            output,
+            at=held_at(fitted, at),
+            mask=mask,
+            extrapolate=extrapolate,
+            **wanted,
+        )
 
 
 def average(
     model: Path,
-    points: Input,
+    points: Input | None = None,
     /,
     *,
     output: OptionalOutput = None,
+    regions: Path | None = None,
     weights: str | None = None,
     by: str | None = None,
+    raster: tuple[str, ...] = (),
+    at: tuple[str, ...] = (),
+    extrapolate: bool = False,
     level: float = 0.95,
     exceed: tuple[float, ...] = (),
     draws: int = 2000,
@@ -111,6 +132,7 @@ def average(
 
     ```
     probsurf average villages.model cells.csv --weights population --by district --exceed 0.2
+    probsurf average m --raster rain=rain.tif --regions districts.gpkg --by name --weights people.tif -o out.gpkg
     ```
 
     Parameters
@@ -120,11 +142,19 @@ def average(
     points
         A table of points that cover the regions.
     output
-        Ends in .csv, .tsv or .parquet. By default CSV goes to standard output.
+        Ends in .csv, .tsv or .parquet; with --regions, also .geojson or .gpkg. By default CSV goes to standard output.
+    regions
+        Outlines, in place of POINTS: .gpkg, .geojson or .shp.
     weights
-        The column of weights, such as population.
+        The column of weights, such as population. With --regions, a GeoTIFF of them; by default, area.
     by
-        The column that names each point's region.
+        The column, or the outlines' attribute, that names the regions.
+    raster
+        With --regions, an input's GeoTIFF, as NAME=FILE. Can be repeated.
+    at
+        With --regions, hold an input at a value, as NAME=VALUE. Can be repeated.
+    extrapolate
+        Go on even if an input is outside the data's range at every point.
     level
         The intervals' level.
     exceed
@@ -134,16 +164,34 @@ def average(
     seed
         Seeds them.
     """
+    from probsurf.io.maps.regions import average_regions
     from probsurf.io.maps.results import read_points
     from probsurf.io.tables.rows import Column
     from probsurf.io.tables.sql import workspace
     from probsurf.io.tables.writing import TableWriter
 
-    fitted = open_model(model, output, points)
+    if (points is None) == (regions is None) or (points and (raster or at)):
+        raise ValueError("Give a table of POINTS, or else --regions with any --raster and --at.")
+    rasters = pairs(raster, "--raster")
+    fitted = open_model(
+        model, output, points, regions, *map(Path, [*rasters.values(), *[weights or ""] * (not points)])
+    )
+    if points is None:
+        options: dict[str, Any] = {
+            "n_draws": draws,
+            "random_state": seed,
+            "drop_missing": reading.drop_missing,
+            "extrapolate": extrapolate,
+        }
+        averaged = average_regions(
+            fitted, regions, by, rasters=rasters, weights=weights, at=held_at(fitted, at), **options
+        )
+        averaged.write(output, level, exceed)
+        return
     extra = ([Column(weights, "count")] if weights else []) + ([Column(by, "label")] if by else [])
     with workspace() as work:
         writer = TableWriter(work, output)
-        rows, _ = read_points(fitted, points, extra, reading, work)
+        rows, _ = read_points(fitted, points, extra, reading, work, extrapolate)
         say(*rows.notes)
         with rows.blaming({"weights": weights or (), "groups": by or ()}):
             table = rows.table(fitted.training_.inputs.names)

@@ -10,6 +10,8 @@ import probsurf
 from probsurf.cli.arguments import find_label, numbers, pairs, split
 from probsurf.cli.options import Columns
 from probsurf.data.counts import MAX_UNDECLARED
+from probsurf.data.places import place_columns
+from probsurf.data.space import Part
 from probsurf.io.tables.header import position
 from probsurf.io.tables.labels import BOOLEANS, label_key
 from probsurf.io.tables.rows import Column, Rows
@@ -57,6 +59,26 @@ class Roles:
         """Return the input that a flag names, as --inputs spells it."""
         return self.inputs[position(self.inputs, name, f"{flag} takes inputs, but --inputs")]
 
+    @property
+    def categories(self) -> list[str]:
+        """The inputs that --category names."""
+        return [self.input(name, "--category") for name in split(self.options.category)]
+
+    @property
+    def rasters(self) -> dict[str, str]:
+        """The file of each input that comes from a raster."""
+        return {
+            self.input(name, "--raster"): path
+            for name, path in pairs(self.options.raster, "--raster").items()
+        }
+
+    @property
+    def place(self) -> list[str]:
+        """The east and north inputs, or nothing."""
+        tied = [key for key, kind in self.space().items() if kind in ("sphere", "plane")]
+        parts = [Part("plane", tuple(map(self.inputs.index, names))) for names in tied]
+        return [self.inputs[j] for j in place_columns(parts, self.inputs)]
+
     def space(self) -> dict[Any, Any]:
         """Return the estimator's `space`, short of the categories, which the table itself marks."""
         o = self.options
@@ -73,8 +95,11 @@ class Roles:
     def columns(self) -> list[Column]:
         """Return what to read."""
         o = self.options
-        categories = {self.input(name, "--category") for name in split(o.category)}
-        columns = [Column(name, "label" if name in categories else "any") for name in self.inputs]
+        columns = [
+            Column(name, "label" if name in self.categories else "any")
+            for name in self.inputs
+            if name not in self.rasters
+        ]
         columns += [
             Column(name, "label", split(o.classes)) if o.label else Column(name, "count")
             for name in self.outcome

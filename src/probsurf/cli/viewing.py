@@ -4,7 +4,7 @@ from json import dumps, loads
 from pathlib import Path
 from typing import Any, Literal
 
-from probsurf.cli.arguments import find_label, held_at, open_model, split
+from probsurf.cli.arguments import find_label, held_at, open_model, pairs, read_window, split
 from probsurf.cli.options import Output, Showing
 from probsurf.io.tables.header import position
 
@@ -32,7 +32,10 @@ def summary(model: Path, /, *, json: bool = False) -> None:
 
 def _view(model: Any, showing: Showing) -> dict[str, Any]:
     names = model.training_.inputs.names
+    if showing.outcome:
+        model.name_outcome(showing.outcome, in_words=True)
     return {
+        "window": read_window(showing.window),
         "t": showing.exceed,
         "level": showing.level,
         "label": find_label(showing.label, model.classes_.tolist(), "--label"),
@@ -80,13 +83,17 @@ def plot(
         raise ValueError(f"Cannot draw to {output}. Use .png, .pdf, .svg or .jpg.")
     if bool(baseline) != (kind == "contrast"):
         raise ValueError("--baseline goes with --kind contrast, and is needed there.")
+    if showing.window and kind not in ("overview", "classes"):
+        raise ValueError("--window goes with --kind overview or classes.")
     fitted = open_model(model, output)
     view, figure = _view(fitted, showing), Figure(figsize=(7, 5), layout="constrained")
     match kind:
         case "overview":
             figure = plots.overview(fitted, **view)
         case "classes":
-            plots.class_regions(fitted, inputs=view["inputs"], at=view["at"], ax=figure.add_subplot())
+            plots.class_regions(
+                fitted, inputs=view["inputs"], at=view["at"], window=view["window"], ax=figure.add_subplot()
+            )
         case "boundaries":
             plots.boundaries(fitted, ax=figure.add_subplot())
         case "tuning":
@@ -97,7 +104,11 @@ def plot(
             plots.residuals(fitted, label=view["label"], ax=figure.add_subplot())
         case "effects":
             axes = panels(figure, len(view["inputs"] or range(fitted.n_features_in_)), 3.3, 2.8, 4)
-            plots.slices(fitted, ax=axes, **{name: value for name, value in view.items() if name != "t"})
+            plots.slices(
+                fitted,
+                ax=axes,
+                **{name: value for name, value in view.items() if name not in ("t", "window")},
+            )
         case "contrast":
             sides, where = (
                 (view["at"], held_at(fitted, baseline)),
@@ -109,11 +120,26 @@ def plot(
         figure.savefig(draft, format=output.suffix[1:].lower(), dpi=130, bbox_inches="tight")
 
 
-def report(model: Path, /, *, output: Output, title: str | None = None, showing: Showing = _USUAL) -> None:
+def report(
+    model: Path,
+    /,
+    *,
+    output: Output,
+    title: str | None = None,
+    raster: tuple[str, ...] = (),
+    mask: Path | None = None,
+    regions: Path | None = None,
+    by: str | None = None,
+    weights: Path | None = None,
+    drop_missing: bool = False,
+    extrapolate: bool = False,
+    showing: Showing = _USUAL,
+) -> None:
     """Write one page with the maps, cautions, cross-validated checks, the data and the settings.
 
     ```
     probsurf report villages.model -o report.html --exceed 0.2 --title "Loa loa in Cameroon"
+    probsurf report m --raster rain=rain.tif --regions districts.gpkg --by name --weights people.tif -o report.html
     ```
 
     Parameters
@@ -124,8 +150,37 @@ def report(model: Path, /, *, output: Output, title: str | None = None, showing:
         The page. It needs no other file, and no network.
     title
         Its heading.
+    raster
+        An input's GeoTIFF, as NAME=FILE, so that the map has its real values. Can be repeated.
+    mask
+        Outlines to draw, outside which the map is blank. By default, the regions.
+    regions
+        Outlines to average over: .gpkg, .geojson or .shp.
+    by
+        Their attribute that names the regions.
+    weights
+        A GeoTIFF of the population in each cell.
+    drop_missing
+        Leave out regions with no data.
+    extrapolate
+        Go on even if an input is outside the data's range everywhere.
     """
     from probsurf.io import write_report
 
     fitted = open_model(model, output)
-    write_report(fitted, output, title=title, **_view(fitted, showing))
+    ground: dict[str, Any] = {
+        "mask": mask,
+        "regions": regions,
+        "by": by,
+        "weights": weights,
+        "drop_missing": drop_missing,
+    }
+    write_report(
+        fitted,
+        output,
+        title=title,
+        rasters=pairs(raster, "--raster"),
+        extrapolate=extrapolate,
+        **ground,
+        **_view(fitted, showing),
+    )

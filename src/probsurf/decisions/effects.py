@@ -13,6 +13,13 @@ MEAN_ROWS, DRAWN_ROWS = 4000, 400
 _LEAST = 1e-16  # a draw may round to 0 or 1
 
 
+def systematic_sample(shares: Array, n: int, start: float) -> tuple[Array, Array]:
+    """Return the rows met at n even steps through the shares, from a `start` in [0, 1), and their new shares."""
+    steps = np.searchsorted(np.cumsum(shares), (np.arange(n) + start) / n)
+    picked, times = np.unique(np.minimum(steps, len(shares) - 1), return_counts=True)
+    return picked, times / n
+
+
 def representative_rows(x: Array, weights: Array, most: int) -> tuple[Array, Array]:
     """Return the distinct rows with their shares of the weight or, if they are too many, a systematic sample.
 
@@ -22,10 +29,8 @@ def representative_rows(x: Array, weights: Array, most: int) -> tuple[Array, Arr
     shares = totals[:, 0] / totals.sum()
     if len(x) <= most:
         return x, shares
-    picked, times = np.unique(
-        np.searchsorted(np.cumsum(shares), (np.arange(most) + 0.5) / most), return_counts=True
-    )
-    return x[picked], times / most
+    picked, shares = systematic_sample(shares, most, 0.5)
+    return x[picked], shares
 
 
 def recentred(draws: Array, their_mean: Array, mean: Array) -> Array:

@@ -1,5 +1,6 @@
 """Dose escalation: which dose the next cohort gets, and which is chosen at the end."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
@@ -37,8 +38,7 @@ class _Prior:
 
     log_odds: Array
     starts: Array
-    log_toxic: Array
-    log_safe: Array
+    log_chances: Array  # of a toxicity at each dose, and then of none
 
 
 @lru_cache(16)
@@ -60,15 +60,23 @@ def _prior(n_doses: int, target: float) -> _Prior:
     return _Prior(
         log_odds,
         np.searchsorted(np.sort(best), np.arange(n_doses)),
-        log_expit(log_odds),
-        log_expit(-log_odds),
+        log_expit(np.vstack([log_odds, -log_odds])),
     )
 
 
-@lru_cache(512)
-def _log_likelihood(n_doses: int, target: float, position: int, toxic: int, treated: int) -> Array:
-    prior = _prior(n_doses, target)
-    return np.asarray(toxic * prior.log_toxic[position] + (treated - toxic) * prior.log_safe[position])
+def _weights(target: float, toxic: Sequence[int], treated: Sequence[int]) -> Array:
+    """Return the likelihood of each of the prior's curves, over the greatest."""
+    counts = np.array([*toxic, *(n - k for k, n in zip(toxic, treated, strict=True))], np.float32)
+    logs = counts @ _prior(len(toxic), target).log_chances
+    return np.asarray(np.exp(logs - logs.max()))
+
+
+@lru_cache(1 << 15)  # simulated trials keep coming to the same counts
+def _masses(target: float, toxic: tuple[int, ...], treated: tuple[int, ...]) -> tuple[float, ...]:
+    """Return how likely each dose is to be the best, short of a factor."""
+    return tuple(
+        np.add.reduceat(_weights(target, toxic, treated), _prior(len(toxic), target).starts).tolist()
+    )
 
 
 @lru_cache(4096)
@@ -133,16 +141,11 @@ class DoseEscalation:
             "doses",
             "each must be above the one before.",
         )
-        self._prior = _prior(len(self.doses), self.target)
         self._restart()
 
     def _restart(self) -> None:
         self.toxic, self.treated = [0] * len(self.doses), [0] * len(self.doses)
-        self._log_weights, self._highest_next, self._n_open = (
-            np.zeros(_N_CURVES, np.float32),
-            0,
-            len(self.doses),
-        )
+        self._highest_next, self._n_open = 0, len(self.doses)
 
     def observe(self, position: int, toxic: int, treated: int) -> "DoseEscalation":
         """Add a cohort: its dose's position, and how many of those treated had a toxicity."""
@@ -153,9 +156,6 @@ class DoseEscalation:
     def _add(self, position: int, toxic: int, treated: int) -> None:
         self.toxic[position] += toxic
         self.treated[position] += treated
-        self._log_weights = self._log_weights + _log_likelihood(
-            len(self.doses), self.target, position, toxic, treated
-        )
         share = self.toxic[position] / self.treated[position] / self.target
         may_rise = share <= _ROOM_TO_RISE and toxic <= self.target * treated
         self._highest_next = max(position + may_rise - (share >= _CAUSE_TO_FALL), 0)
@@ -163,11 +163,8 @@ class DoseEscalation:
         if _is_too_toxic(self.toxic[position], self.treated[position], self.target, sureness):
             self._n_open = min(self._n_open, position)
 
-    def _weights(self) -> Array:
-        return np.asarray(np.exp(self._log_weights - self._log_weights.max()))
-
     def _masses(self) -> list[float]:
-        return list(np.add.reduceat(self._weights(), self._prior.starts).tolist())
+        return list(_masses(self.target, tuple(self.toxic), tuple(self.treated)))
 
     def next(self) -> int | None:
         """Return the position of the next cohort's dose, or None to stop because even the lowest is too toxic."""
@@ -199,7 +196,10 @@ class DoseEscalation:
 
     def columns(self, level: float = 0.95) -> dict[str, Array]:
         """Return each dose's counts and estimated toxicity, the chance that it is ``best``, and if it is ``open``."""
-        weights, p = self._weights().astype(float), expit(self._prior.log_odds.astype(float))
+        weights, p = (
+            _weights(self.target, self.toxic, self.treated).astype(float),
+            expit(_prior(len(self.doses), self.target).log_odds.astype(float)),
+        )
         lower, upper = np.quantile(p, tails(level), axis=1, weights=weights, method="inverted_cdf")
         return {
             "dose": self.doses,

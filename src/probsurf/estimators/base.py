@@ -1,6 +1,7 @@
 """What every estimator shares: the door, labels, the summary and the model file."""
 
 import os
+import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -145,6 +146,13 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             if not len(self._training.data):
                 raise ValueError(NO_TRIALS)
             self._fit()
+            if self._training.unlocated.any():
+                trials = self._training.rows.trials[self._training.unlocated].sum()
+                warnings.warn(
+                    f"{trials:,.0f} trials are at exactly (0, 0), far from all the other sites, and are probably "
+                    "unlocated. They are in the fit, but do not set a map's extent.",
+                    stacklevel=3,
+                )
         return self
 
     def _begin(
@@ -258,9 +266,13 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _set_training(self, training: Training) -> None:
         self._training, self.bounds_ = training, training.space.box
 
-    def name_outcome(self, name: str | None) -> None:
-        """Name y for figures, where it came without a name of its own."""
-        self._training = replace(self.training_, outcome=name)
+    def name_outcome(self, name: str | None, *, in_words: bool = False) -> None:
+        """Name y for figures. `in_words` says that the name is of the positive class, such as "stunting"."""
+        self._training = replace(self.training_, outcome=name, is_in_words=in_words)
+
+    def name_crs(self, crs: str | None) -> None:
+        """Say which coordinate system the place is in. `probsurf.io.set_crs` checks it first."""
+        self._training = replace(self.training_, named_crs=crs)
 
     def _read_table(self, X: Any, *, reset: bool = False, allow_empty: bool = False) -> Table:
         if isinstance(X, Table):  # from our own readers, which pick columns by name
@@ -353,6 +365,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             names = [" and ".join(inputs.names[j] for j in part.columns) for part in spaces]
             kinds = [f"period {part.period:g}" if part.period else part.kind for part in spaces]
             facts["spaces"] = dict(zip(names, kinds, strict=True))
+        facts |= {"crs": crs[:60]} if (crs := self._training.named_crs) else {}
         facts |= {"locations": data.n_places, "trials": float(data.totals.sum())}
         facts["counts"] = dict(zip(map(str, labels), data.totals.tolist(), strict=True))
         if len(labels) == 2:

@@ -25,9 +25,10 @@ class ComparingEstimator(Estimator):
     def _generator(self, random_state: Any) -> np.random.Generator:
         return generator(getattr(self, "random_state", None) if random_state is None else random_state)
 
-    def _average(
+    def average_at(
         self, x: Array, labels: Array, shares: sparse.csr_array, view: View, n_draws: int, random_state: Any
     ) -> averages.Average:
+        """Return `average` at encoded inputs, given each one's share of each group."""
         n_classes = len(view.classes) if view.positive is None else 1
         check_size(len(labels), whole(n_draws, "n_draws", 2) * n_classes, "groups")
         if not (counted := shares.data > 0).all():
@@ -64,7 +65,7 @@ class ComparingEstimator(Estimator):
         array([0.3, 0.9])
         """
         x = self.encode(X)
-        return self._average(
+        return self.average_at(
             x, *averages.read_groups(weights, groups, len(x)), self.view(X), n_draws, random_state
         )
 
@@ -123,7 +124,7 @@ class ComparingEstimator(Estimator):
 
         names = inputs.decode_column(j, values)
         points, by_value = settings(*effects.representative_rows(x, shares, effects.DRAWN_ROWS))
-        drawn = self._average(points, names, by_value, view, n_draws, random_state)
+        drawn = self.average_at(points, names, by_value, view, n_draws, random_state)
         mean, draws, extrapolated = drawn.mean, drawn.draws, drawn.extrapolated_share
         if len(x) > effects.DRAWN_ROWS:
             points, by_value = settings(x, shares)
@@ -191,5 +192,5 @@ class ComparingEstimator(Estimator):
             np.vstack([x, np.broadcast_to(base, x.shape)]),
             sparse.block_diag([shares] * 2, "csr"),
         )
-        both = self._average(points, np.tile(labels, 2), shares, view, n_draws, random_state)
+        both = self.average_at(points, np.tile(labels, 2), shares, view, n_draws, random_state)
         return contrasts.compared(both, kind, "row" if is_by_row else "group", labels)

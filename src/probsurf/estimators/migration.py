@@ -58,6 +58,8 @@ def _training(content: Content) -> Content:
         "counted": counted,
         "backend": backend,
         "outcome": outcome,
+        "in_words": False,
+        "crs": None,
     }
 
 

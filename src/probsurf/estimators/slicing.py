@@ -7,42 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from probsurf.data.boxes import read_bounds
 from probsurf.data.checks import Array
 from probsurf.data.inputs import Inputs
 from probsurf.data.samples import sample
-from probsurf.data.space import Part, column_position
+from probsurf.data.space import column_position
 from probsurf.estimators.base import Estimator
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.posterior import Posterior, View
 
 MAX_CELLS = 250_000_000
-_COORDINATE_NAMES = [
-    ({"lon", "long", "lng", "longitude"}, {"lat", "latitude"}),
-    ({"x", "easting"}, {"y", "northing"}),
-]
-
-
-def named_coordinates(names: Sequence[str]) -> list[int]:
-    """Return the positions of two columns named as east and north coordinates are, or nothing."""
-    for pair in _COORDINATE_NAMES:
-        found = [j for known in pair for j, name in enumerate(names) if name.casefold() in known]
-        if len(found) == 2 and all(known & {name.casefold() for name in names} for known in pair):
-            return found
-    return []
-
-
-def place_columns(parts: Sequence[Part], names: Sequence[str]) -> list[int]:
-    """Return the east and north inputs, known by their space or their names, or nothing."""
-    tied, named = (
-        [list(part.columns[:2]) for part in parts if len(part.columns) > 1],
-        named_coordinates(names),
-    )
-    return named if named and (not tied or set(named) == set(tied[0])) else tied[0] if tied else []
 
 
 def coordinates(model: Estimator) -> list[int]:
-    """Return the model's `place_columns`."""
-    return place_columns(model.training_.space.parts, model.training_.inputs.names)
+    """Return the model's east and north inputs, or nothing."""
+    return model.training_.place
 
 
 def curve_column(model: Estimator) -> int | None:
@@ -68,7 +47,12 @@ class Slice:
 
     @classmethod
     def through(
-        cls, model: DecidingEstimator, along: Sequence[Any], at: Mapping[Any, Any] | None, resolution: int
+        cls,
+        model: DecidingEstimator,
+        along: Sequence[Any],
+        at: Mapping[Any, Any] | None,
+        resolution: int,
+        window: Any = None,
     ) -> "Slice":
         """Return the slice `along` some inputs. Others are `at` given values, else their medians or commonest."""
         inputs, x = model.training_.inputs, sample(model.training_.data, 3000, pooled=True).locations.x
@@ -85,7 +69,9 @@ class Slice:
             fixed[j] = np.bincount(x[:, j].astype(int), minlength=1).argmax()
         for j, value in model.training_.held(at).items():
             fixed[j] = value
-        extent = (space := model.training_.space).extent
+        space, extent = model.training_.space, model.training_.extent
+        if window is not None:
+            extent[columns] = read_bounds(window, len(columns), "window")
         for j in np.flatnonzero(extent[:, 0] == extent[:, 1]).tolist():
             least = space.least_of(j)
             extent[j] += np.array([-0.5, 0.5]) if least is None else np.array([-extent[j, 0] / 2, least])

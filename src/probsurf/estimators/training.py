@@ -2,18 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
+from probsurf.data.boxes import extremes
 from probsurf.data.checks import Array
 from probsurf.data.counts import compact
 from probsurf.data.fields import POSITIVE, checked_array, checked_number, expect
 from probsurf.data.inputs import Inputs
 from probsurf.data.locations import Data, Locations
+from probsurf.data.places import named_coordinates, place_columns, unlocated
 from probsurf.data.samples import Abridged
-from probsurf.data.space import Space, column_position, first_columns, wrap
+from probsurf.data.space import Part, Space, column_position, first_columns, wrap
+
+LON_LAT = "EPSG:4326"
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,46 @@ class Training:
     counted: bool  # the outcome came as counts, not as labels
     backend: str | None = None  # the data-frame library of X
     outcome: str | None = None  # the name of y
+    is_in_words: bool = False  # the outcome says what the positive class is, and is not a column's name
+    named_crs: str | None = None  # the coordinate system that the user named
+
+    @cached_property
+    def place(self) -> list[int]:
+        """The east and north inputs, or nothing."""
+        found = place_columns(self.space.parts, self.inputs.names)
+        return [] if set(found) & set(self.inputs.categories) else found
+
+    @property
+    def is_in_degrees(self) -> bool:
+        """Whether the place is a sphere, or is named as a longitude and a latitude are and could be those."""
+        if not self.place or Part("sphere", tuple(self.place)) in self.space.parts:
+            return bool(self.place)
+        is_named = self.place == named_coordinates(self.inputs.names, in_degrees=True)
+        return is_named and bool((np.abs(self.space.box[self.place]).max(axis=1) <= [360, 90]).all())
+
+    @property
+    def crs(self) -> str | None:
+        """The place's coordinate system, if it is known."""
+        return self.named_crs or (LON_LAT if self.is_in_degrees else None)
+
+    @cached_property
+    def unlocated(self) -> Array:
+        """Which rows are probably sites with no position. It is empty unless they are in memory, and have a place."""
+        return (
+            unlocated(self.rows.x[:, self.place]) if self.place and self.data.in_memory else np.zeros(0, bool)
+        )
+
+    @property
+    def extent(self) -> Array:
+        """The range of each column that figures and grids cover: the space's, but for unlocated sites."""
+        extent = self.space.extent
+        if self.unlocated.any():
+            own, others = (
+                extent[self.place],
+                extremes(self.space.unwrap(self.rows.x[~self.unlocated])[:, self.place]),
+            )
+            extent[self.place] = np.where(own == 0, others, own)
+        return extent
 
     @property
     def category_sizes(self) -> list[int]:
@@ -75,6 +120,8 @@ class Training:
             "counted": self.counted,
             "backend": self.backend,
             "outcome": self.outcome,
+            "in_words": self.is_in_words,
+            "crs": self.named_crs,
         }
 
     @classmethod
@@ -84,7 +131,13 @@ class Training:
         space = _checked_space(content["space"], inputs)
         rows = _checked_rows(content, inputs, space, n_classes)
         data = rows if content["whole"] is None else _checked_abridged(content["whole"], rows)
-        return cls(inputs, space, data, content["counted"], content["backend"], content["outcome"])
+        expect(isinstance(content["crs"], str | None), "crs", "must be text")
+        return cls(
+            inputs,
+            space,
+            data,
+            *(content[name] for name in ("counted", "backend", "outcome", "in_words", "crs")),
+        )
 
 
 def _checked_inputs(inputs: Any) -> Inputs:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis, XAxis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullLocator
 
@@ -48,6 +49,8 @@ def subject(model: DecidingEstimator, view: View) -> str:
     if view.positive is None:
         return "class"
     training, label = model.training_, view.classes[view.positive]
+    if training.is_in_words and len(view.classes) == 2:
+        return "not " * (view.positive != model.view_of().positive) + str(training.outcome)
     if training.counted and list(view.classes) == [0, 1]:
         return ("" if label else "not ") + (training.outcome or "success")
     return f"{training.outcome} = {label}" if training.outcome else str(label)
@@ -89,6 +92,24 @@ def _round_values(least: float, extent: Array) -> list[float]:
     return [0.0] * bool(extent[0] == 0) + [each for each in values if 0.99 * least < each < 1.01 * extent[1]]
 
 
+def spread_ticks(axis: Axis) -> None:
+    """Give an axis only as many ticks as have room for their labels, which may be seven digits of metres."""
+    axis.set_major_locator(_RoomyLocator())
+    axis.set_major_formatter(lambda value, _: f"{value:,.10g}".replace("-", "−"))
+
+
+class _RoomyLocator(MaxNLocator):
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        assert isinstance(self.axis, Axis)
+        self.set_params(
+            nbins=int(np.clip(self.axis.get_tick_space(), 1, 7)), steps=[1, 2, 5, 10], min_n_ticks=1
+        )
+        letters = max(len(f"{each:,.10g}") for each in super().tick_values(vmin, vmax))
+        if isinstance(self.axis, XAxis):  # matplotlib allows for labels of about four letters
+            self.set_params(nbins=int(np.clip(self.axis.get_tick_space() * 3.5 / max(letters, 3.5), 1, 7)))
+        return super().tick_values(vmin, vmax)
+
+
 def label_axes(grid: Slice, ax: Axes, *, caption: bool = True) -> None:
     """Name the axes after the columns, and say in a caption what is held fixed."""
     for axis, j in zip((ax.xaxis, ax.yaxis), grid.columns, strict=False):
@@ -108,6 +129,8 @@ def label_axes(grid: Slice, ax: Axes, *, caption: bool = True) -> None:
         elif labels := grid.inputs.categories.get(j):
             step = len(labels) // 12 + 1
             axis.set_ticks(range(0, len(labels), step), list(map(text, labels[::step])))
+        elif len(grid.columns) == 2:
+            spread_ticks(axis)
     if caption and (held := held_text(grid, grid.columns, 3)):
         ax.set_title(f"at {held}", loc="left", fontsize="small")
 

@@ -36,15 +36,17 @@ def curve(
     at: Mapping[Any, Any] | None = None,
     level: float = 0.95,
     label: Any = None,
+    window: Any = None,
     ax: Axes | None = None,
 ) -> Artists:
     """Draw the mean along one input, with its band and the data sized by trials.
 
     The line is dotted where it is extrapolated. With more inputs it is this one's `effect`, with a rug of the data,
     unless `at` holds others at given values; the rest are then at their medians. Beside one category, there is a
-    line for each of its largest levels. With more classes all are drawn, unless `label` names one.
+    line for each of its largest levels. With more classes all are drawn, unless `label` names one. `window`
+    is the low and the high end.
     """
-    grid = Slice.through(model, [along], at, 300)
+    grid = Slice.through(model, [along], at, 300, window)
     ax = axes_or_new(ax)
     artists = _draw(grid, not at, level, label, ax)
     label_axes(grid, ax, caption=bool(at))

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
 
 from probsurf.data.checks import Array, one_of, whole
 from probsurf.estimators.deciding import DecidingEstimator
@@ -27,18 +28,22 @@ from probsurf.plots.common import (
 )
 from probsurf.posterior import Posterior
 
-_MASK = "#dddddd"
+MASK = "#dddddd"
 
 
 def map_slice(
-    model: DecidingEstimator, inputs: Sequence[Any] | None, at: Mapping[Any, Any] | None, resolution: int
+    model: DecidingEstimator,
+    inputs: Sequence[Any] | None,
+    at: Mapping[Any, Any] | None,
+    resolution: int,
+    window: Any = None,
 ) -> Slice:
     """Return the slice that a map shows."""
     model.check_fitted()
     inputs = map_axes(model) if inputs is None else inputs
     if len(inputs) != 2:
         raise ValueError(f"A map needs two inputs, not {len(inputs)}. For one, the overview draws a curve.")
-    return Slice.through(model, inputs, at, whole(resolution, "resolution", 2, 5000))
+    return Slice.through(model, inputs, at, whole(resolution, "resolution", 2, 5000), window)
 
 
 def _aspect(grid: Slice) -> float | None:
@@ -73,7 +78,7 @@ def draw_image(
     """Draw a value for each cell of a slice, grey where it is extrapolated."""
     cells, colour_map = (
         np.ma.masked_array(values, extrapolated).reshape(grid.shape),
-        colour_map.with_extremes(bad=_MASK),
+        colour_map.with_extremes(bad=MASK),
     )
     alongs = [place(grid, k, ticks) for k, ticks in enumerate(grid.ticks)]
     if grid.is_even:
@@ -110,7 +115,8 @@ def _scatter(grid: Slice, ax: Axes, by_class: bool) -> Any:
             "none",
             edgecolors="white",
             linewidths=0.5,
-            alpha=0.7 if len(x) < 500 else 0.25,
+            alpha=0.8 if len(x) < 500 else 0.4,
+            path_effects=[withStroke(linewidth=1.1, foreground="#333333")],  # so that they show on grey too
         )
     palette = colours(data.counts.shape[1])
     return ax.scatter(
@@ -139,7 +145,7 @@ def _class_legend(model: DecidingEstimator, ax: Axes) -> Any:
     )
 
 
-def _colour_range(posterior: Posterior) -> tuple[float, float]:
+def colour_range(posterior: Posterior) -> tuple[float, float]:
     """Return the range of the means, widened to their uncertainty: a flat map must not show hot spots."""
     shown = slice(None) if posterior.extrapolated.all() else ~posterior.extrapolated
     mean, std = posterior.mean[shown], float(np.median(posterior.std[shown]))
@@ -157,17 +163,19 @@ def surface(
     at: Mapping[Any, Any] | None = None,
     label: Any = None,
     data: bool = True,
+    window: Any = None,
     resolution: int = 160,
     ax: Axes | None = None,
 ) -> Artists:
     """Map the ``"mean"``, the interval's ``"width"``, or the ``"exceedance"`` of `t`. Extrapolated areas are grey.
 
     With more inputs, `inputs` picks two and the others are held `at` given values, by default their medians.
-    With more classes, `label` names one. `data` adds the locations, sized by trials.
+    With more classes, `label` names one. `data` adds the locations, sized by trials. `window` is a low
+    and a high for each of the two inputs.
     """
     if (one_of(show, "show", ("mean", "width", "exceedance")) == "exceedance") != (t is not None):
         raise ValueError("t goes with show='exceedance', and is needed there.")
-    grid = map_slice(model, inputs, at, resolution)
+    grid = map_slice(model, inputs, at, resolution, window)
     view, ax = model.view_of(label), axes_or_new(ax)
     posterior, about = grid.posterior(view), f"P({subject(model, view)})"
     if t is not None:
@@ -177,7 +185,7 @@ def surface(
         values = np.diff(posterior.interval(level), axis=0)[0]
         name, palette, limits = f"width of the {100 * level:g}% interval", "magma", (0, None)
     else:
-        values, name, palette, limits = posterior.mean, about, "viridis", _colour_range(posterior)
+        values, name, palette, limits = posterior.mean, about, "viridis", colour_range(posterior)
     image = draw_image(
         grid, values, posterior.extrapolated, ax, colormaps[palette], vmin=limits[0], vmax=limits[1]
     )
@@ -193,11 +201,12 @@ def class_regions(
     *,
     inputs: Sequence[Any] | None = None,
     at: Mapping[Any, Any] | None = None,
+    window: Any = None,
     resolution: int = 160,
     ax: Axes | None = None,
 ) -> Artists:
     """Map the class that ``predict`` gives, with each location in the colour of its commonest class."""
-    grid = map_slice(model, inputs, at, resolution)
+    grid = map_slice(model, inputs, at, resolution, window)
     ax, q = axes_or_new(ax), len(model.classes_)
     posterior = grid.posterior(replace(model.view(), positive=None))
     palette = ListedColormap(colours(q))

@@ -64,7 +64,7 @@ def overview(
 
     Maps show the mean and the interval's width, and the exceedance of `t` if it is given, with a row for each
     of a category's largest levels. `inputs`, which is one column or two,
-    and `at` choose a slice, as in `surface`. The figure does not belong to pyplot.
+    `at` and `window` choose a slice, as in `surface`. The figure does not belong to pyplot.
     """
     model.check_fitted()
     figure = Figure(layout="constrained")
@@ -75,7 +75,15 @@ def overview(
         inputs = [along]
     if d == 1 or (inputs is not None and len(inputs) == 1):
         (ax,) = panels(figure, 1, 7, 4.2, 1)
-        curve(model, inputs[0] if inputs else 0, at=where.get("at"), level=level, label=label, ax=ax)
+        curve(
+            model,
+            inputs[0] if inputs else 0,
+            at=where.get("at"),
+            level=level,
+            label=label,
+            window=where.get("window"),
+            ax=ax,
+        )
         if t is not None:
             ax.axhline(t, color="grey", linestyle="--", linewidth=1)
     elif inputs is None and not has_coordinates and (d > 2 or model.training_.inputs.categories):

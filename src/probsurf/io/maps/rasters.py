@@ -1,180 +1,185 @@
-"""GeoTIFF in and out, a window at a time."""
+"""Predictions as a GeoTIFF, a window at a time."""
 
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from probsurf.data.checks import Array, RowError, show
-from probsurf.data.inputs import UNSEEN
-from probsurf.data.labels import positions
+from probsurf.data.checks import Array
 from probsurf.estimators.deciding import DecidingEstimator
-from probsurf.estimators.slicing import Slice, coordinates
+from probsurf.estimators.slicing import MAX_CELLS, Slice, coordinates, map_axes
+from probsurf.io.maps.grids import CACHE_BYTES, GEOTIFF, TILE, Grid, Window
+from probsurf.io.maps.outlines import Outlines, Overlay
+from probsurf.io.maps.scene import Scene
+from probsurf.io.maps.systems import check_fits, library, read_crs
 from probsurf.io.maps.wanted import Wanted
-from probsurf.io.tables.header import position
-from probsurf.io.tables.numbers import looks_numeric
 from probsurf.io.tables.writing import StrPath, check_output
 from probsurf.runtime.atomic import replacing
-from probsurf.runtime.extras import extra
 from probsurf.runtime.progress import progress
+from probsurf.runtime.threads import blocks
 
-GEOTIFF = (".tif", ".tiff")
-_TILE = 256
-_CACHE_BYTES = 48 << 20
-_DEGREES = "EPSG:4326"
+_LAYOUT = {"tiled": True, "blockxsize": TILE, "blockysize": TILE, "interleave": "band", "bigtiff": "if_safer"}
+_COMPRESSION = {"compress": "deflate", "zlevel": 1, "predictor": 3}
+_SIDECARS = (".aux.xml", ".ovr", ".msk")  # GDAL reads these with a raster, if they lie beside it
+_OFF_GRID = 0.02  # of a step, by which rounding may have moved a table's coordinates
+_EMPTIEST = 1000  # cells for each row of a table; scattered points fit some grid if it is fine enough
+
+Cells = Callable[[Window], tuple[Array, Array]]  # a window's cells that have inputs, and those inputs
 
 
-def _rasterio() -> Any:
-    return extra("rasterio", "raster", "GeoTIFF")
-
-
-def _sphere(model: DecidingEstimator) -> list[int]:
-    return next((list(part.columns) for part in model.training_.space.parts if part.kind == "sphere"), [])
+def _bands(
+    model: DecidingEstimator, grid: Grid, cells_in: Cells, wanted: Wanted, n_bands: int
+) -> Iterator[tuple[Any, Array]]:
+    windows = grid.windows(int(np.clip(20 // n_bands, 1, 4)))
+    with progress("Predicting", len(windows)) as advance:
+        for window in windows:
+            (cells, x), shape = cells_in(window), [each.stop - each.start for each in window]
+            bands = np.full((n_bands, np.prod(shape)), np.nan, np.float32)
+            for part in blocks(len(cells), wanted.block_size(model)):
+                bands[:, cells[part]] = list(wanted.at(model, x[part]).values())
+            yield tuple((each.start, each.stop) for each in window), bands.reshape(-1, *shape)
+            advance()
 
 
 def _write(
     model: DecidingEstimator,
     output: StrPath,
-    frame: dict[str, Any],
-    inputs_at: Callable[[Any], Array],
+    grid: Grid,
+    cells_in: Cells,
     wanted: Wanted,
+    check: Callable[[], None] = lambda: None,
 ) -> None:
-    """Write a band for each result. `inputs_at` gives a window's encoded inputs, NaN where there are none."""
-    rasterio, height, width = _rasterio(), frame["height"], frame["width"]
-    names = list(wanted.at(model, model.bounds_[None, :, 0]))
-    step = _TILE * int(np.clip(20 // len(names), 1, 4))
-    windows = [
-        rasterio.windows.Window(left, top, min(step, width - left), min(_TILE, height - top))
-        for top in range(0, height, _TILE)
-        for left in range(0, width, step)
-    ]
-    layout = {
-        "tiled": True,
-        "blockxsize": _TILE,
-        "blockysize": _TILE,
-        "compress": "deflate",
-        "zlevel": 1,
-        "predictor": 3,
-        "interleave": "band",
-        "bigtiff": "if_safer",
+    """Write a band for each result. `check` may refuse the whole once every cell has been seen."""
+    rasterio, names = library("rasterio"), list(wanted.at(model, model.bounds_[None, :, 0]))
+    profile = (
+        _LAYOUT
+        | _COMPRESSION
+        | {"driver": "GTiff", "count": len(names), "dtype": "float32", "nodata": np.nan}
+    )
+    profile |= {
+        "width": grid.width,
+        "height": grid.height,
+        "crs": grid.crs,
+        "transform": rasterio.Affine(*grid.matrix.flat[:6]),
     }
-    profile = frame | layout | {"driver": "GTiff", "count": len(names), "dtype": "float32", "nodata": np.nan}
-    with (
-        replacing(output) as draft,
-        rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES),
-        rasterio.open(draft, "w", **profile) as raster,
-        progress("Predicting", len(windows)) as advance,
-    ):
-        raster.descriptions = names
-        for window in windows:
-            x = inputs_at(window)
-            cells = np.flatnonzero(~np.isnan(x).any(axis=1))
-            bands = np.full((len(names), len(x)), np.nan, np.float32)
-            for part in (
-                np.array_split(cells, 1 + len(cells) // wanted.block_size(model)) if len(cells) else ()
-            ):
-                try:
-                    bands[:, part] = list(wanted.at(model, x[part]).values())
-                except RowError as error:
-                    row, column = divmod(int(part[error.row]), window.width)
-                    where = f"row {window.row_off + row}, column {window.col_off + column}"
-                    raise ValueError(
-                        f"At {where} of the raster, {error.column!r} is {show(error.value)}: {error.problem}"
-                    ) from None
-            raster.write(bands.reshape(-1, window.height, window.width), window=window)
-            advance()
+    written, is_empty = [], True
+    with replacing(output, _SIDECARS) as draft, rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
+        try:
+            with rasterio.open(draft, "w", **profile) as raster:
+                raster.descriptions = names
+                for window, bands in _bands(model, grid, cells_in, wanted, len(names)):
+                    raster.write(bands, window=window)
+                    written.append((window, zlib.adler32(bands.data)))
+                    is_empty = is_empty and bool(np.isnan(bands[0]).all())
+        except rasterio.errors.RasterioIOError as error:
+            raise OSError(f"Could not write {output}: {error.__cause__ or error}") from None
+        if is_empty:
+            raise ValueError("No cell has every input. Do the rasters, and any mask, cover the same area?")
+        check()
+        # GDAL only logs a failure while it closes a file, so the file is read back.
+        try:
+            with rasterio.open(draft) as raster:
+                is_whole = list(raster.descriptions) == names and bool(raster.crs) == bool(grid.crs)
+                is_whole &= all(
+                    zlib.adler32(raster.read(window=window)) == digest for window, digest in written
+                )
+        except rasterio.errors.RasterioError:
+            is_whole = False
+        if not is_whole:
+            raise OSError(f"Could not write all of {output}. Is the disk full?")
 
 
-def _cell_indices(window: Any) -> tuple[Array, Array]:
-    rows, columns = np.divmod(np.arange(window.height * window.width), window.width)
-    return rows + window.row_off, columns + window.col_off
+def _system(model: DecidingEstimator, columns: list[int], crs: Any) -> str | None:
+    """Return the system of a grid over some columns: the one given, or the model's."""
+    own = model.training_.crs if columns == coordinates(model) else None
+    if (given := read_crs(crs)) and own:
+        check_fits(given, model.training_.is_in_degrees)
+        if model.training_.named_crs not in (None, given):
+            raise ValueError(
+                "The model has another coordinate system. crs labels a grid, and does not move it."
+            )
+    return given or own
 
 
-def _read_crs(crs: str | None, *, in_degrees: bool) -> Any:
-    if crs is None:
-        return _DEGREES if in_degrees else None
-    try:
-        system = _rasterio().CRS.from_user_input(f"EPSG:{crs}" if str(crs).isdigit() else crs)
-    except ValueError:
-        raise ValueError(f"crs must name a coordinate system, as EPSG:32633 does; not {crs!r}.") from None
-    if in_degrees and not system.is_geographic:
-        raise ValueError(
-            f"The grid is in degrees, but {crs} is projected. crs labels a grid, and does not move it."
-        )
-    return system
-
-
-def _category_codes(values: Array, labels: Sequence[Any], name: str) -> Array:
-    """Return a raster's numbers as codes of the categories that are spelled as those numbers."""
-    numbers = looks_numeric(list(map(str, labels)))[0]
-    if np.isnan(numbers).all():
-        raise ValueError(f"A raster holds numbers, but the categories of {name!r} are like {labels[0]!r}.")
-    codes = np.where(np.isnan(values), np.nan, positions(values, numbers))
-    if (codes == UNSEEN).any():
-        warnings.warn(
-            f"Some cells have a {name!r} that the model has not seen. They are marked extrapolated.",
-            stacklevel=1,
-        )
-    return codes
-
-
-def write_grid(grid: Slice, output: StrPath, wanted: Wanted, crs: str | None) -> None:
-    """Write a grid over two inputs, north up, with its points at the cells' centres."""
-    if len(grid.columns) != 2 or set(grid.columns) & set(grid.inputs.categories):
-        free = [grid.inputs.names[j] for j in grid.columns]
+def write_grid(view: Slice, output: StrPath, wanted: Wanted, crs: Any, mask: Any) -> None:
+    """Write a slice over two inputs, north up, with its points at the cells' centres."""
+    if len(view.columns) != 2 or set(view.columns) & set(view.inputs.categories):
+        free = [view.inputs.names[j] for j in view.columns]
         raise ValueError(
             f"A GeoTIFF needs two numeric inputs to vary, but these do: {free}. Hold the others with --at."
         )
-    if not grid.is_even:
+    if not view.is_even:
         raise ValueError(
             "A GeoTIFF has equal cells, but an input on the log scale has not. Write a table instead."
         )
-    across, down = grid.ticks[0], grid.ticks[1][::-1]
-    wide, tall = np.ptp(across) / (len(across) - 1), np.ptp(down) / (len(down) - 1)
-    transform = _rasterio().Affine(wide, 0, across[0] - wide / 2, 0, -tall, down[0] + tall / 2)
-
-    def inputs_at(window: Any) -> Array:
-        rows, columns = _cell_indices(window)
-        x = np.tile(grid.fixed, (len(rows), 1))
-        x[:, grid.columns] = np.column_stack([across[columns], down[rows]])
-        return x
-
-    crs = _read_crs(crs, in_degrees=grid.columns == _sphere(grid.model))
-    _write(
-        grid.model,
-        output,
-        {"width": len(across), "height": len(down), "transform": transform, "crs": crs},
-        inputs_at,
-        wanted,
+    box = np.array([each[[0, -1]] + (each[1] - each[0]) * np.array([-0.5, 0.5]) for each in view.ticks])
+    grid = Grid.north_up(_system(view.model, view.columns, crs), box, *view.shape)
+    overlay, across, down = (
+        mask is not None and Overlay(Outlines.read(mask), grid),
+        view.ticks[0],
+        view.ticks[1][::-1],
     )
 
+    def cells_in(window: Window) -> tuple[Array, Array]:
+        rows, columns = np.mgrid[window].reshape(2, -1)
+        cells = np.flatnonzero(overlay.touches(window)) if overlay else np.arange(len(rows))
+        x = np.tile(view.fixed, (len(cells), 1))
+        x[:, view.columns] = np.column_stack([across[columns[cells]], down[rows[cells]]])
+        return cells, x
 
-def _matrix(raster: Any) -> Array:
-    """Return the matrix from a cell's column, row and 1 to its coordinates and 1."""
-    return np.reshape(tuple(raster.transform), (3, 3))
+    _write(view.model, output, grid, cells_in, wanted)
 
 
-def _check_alike(rasters: Sequence[Any]) -> None:
-    first = rasters[0]
-    for raster in rasters:
-        if raster.count != 1:
-            raise ValueError(
-                f"{raster.name} has {raster.count} bands. Give one single-band raster for each input."
-            )
-        corners = np.array([[0, first.width, 0], [0, 0, first.height], [1, 1, 1]])
-        shift = np.abs(np.linalg.solve(_matrix(first), _matrix(raster) @ corners) - corners).max()  # in cells
-        for what, same in (
-            ("size", raster.shape == first.shape),
-            ("coordinate system", raster.crs == first.crs),
-            ("position or cell size", shift < 1e-3),
-        ):
-            if not same:
-                raise ValueError(
-                    f"{raster.name} and {first.name} differ in {what}. The rasters must share one grid."
-                )
+def _lattice(values: Array) -> tuple[Array, Array] | None:
+    """Return the outer edges of the even steps that some values lie on, and each one's step; or None."""
+    gaps = np.diff(np.unique(values))
+    if not len(gaps := gaps[gaps > _OFF_GRID * gaps.max(initial=0) / len(values) ** 0.5]):
+        return None
+    usual = np.median(gaps[gaps < 1.5 * np.quantile(gaps, 0.1, method="lower")])
+    step = np.ptp(values) / np.rint(gaps / usual).sum()
+    steps = (values - values.min()) / step
+    if np.abs(steps - np.rint(steps)).max() > _OFF_GRID:
+        return None
+    return np.array([values.min() - step / 2, values.max() + step / 2]), np.rint(steps).astype(np.int64)
+
+
+def write_points(
+    model: DecidingEstimator, x: Array, output: StrPath, wanted: Wanted, crs: Any, mask: Any
+) -> None:
+    """Write encoded points that lie on a regular grid."""
+    columns = map_axes(model)
+    across, up = (
+        map(_lattice, model.training_.space.unwrap(x)[:, columns].T) if len(columns) == 2 else (None, None)
+    )
+    names = [model.training_.inputs.names[j] for j in columns]
+    if (
+        not across
+        or not up
+        or (across[1].max() + 1.0) * (up[1].max() + 1) > min(_EMPTIEST * len(x), MAX_CELLS)
+    ):
+        raise ValueError(
+            f"A GeoTIFF needs points on a regular grid, but {names} are not on one. Write a table instead."
+        )
+    grid = Grid.north_up(
+        _system(model, columns, crs),
+        np.array([across[0], up[0]]),
+        int(up[1].max()) + 1,
+        int(across[1].max()) + 1,
+    )
+    order = np.argsort(numbers := (grid.height - 1 - up[1]) * grid.width + across[1])
+    if not np.diff(numbers := numbers[order]).all():
+        raise ValueError(f"A GeoTIFF has one value for each cell, but some rows have the same {names}.")
+    overlay = mask is not None and Overlay(Outlines.read(mask), grid)
+
+    def cells_in(window: Window) -> tuple[Array, Array]:
+        own = np.ravel_multi_index(tuple(np.mgrid[window]), (grid.height, grid.width)).ravel()
+        rows = np.minimum(np.searchsorted(numbers, own), len(numbers) - 1)
+        cells = np.flatnonzero((numbers[rows] == own) & (overlay.touches(window) if overlay else True))
+        return cells, x[order[rows[cells]]]
+
+    _write(model, output, grid, cells_in, wanted)
 
 
 def predict_raster(
@@ -183,13 +188,15 @@ def predict_raster(
     output: StrPath,
     *,
     at: Mapping[Any, Any] | None = None,
+    mask: Any = None,
     level: float = 0.95,
     exceed: Sequence[float] = (),
     trials: int | None = None,
+    extrapolate: bool = False,
 ) -> None:
     """Write a GeoTIFF of the posterior, with a band for each of `Posterior.columns`, in bounded memory.
 
-    The output has the rasters' grid, and has no data wherever one of them has none.
+    The output has the first raster's grid, and has no data wherever any raster has none. The others are resampled.
 
     Parameters
     ----------
@@ -197,46 +204,21 @@ def predict_raster(
         From an input's name to a single-band GeoTIFF. Coordinates need none: they are the cells' centres.
     at : dict, optional
         Inputs that have one value everywhere, such as a date.
+    mask : path or GeoDataFrame, optional
+        Outlines, such as a country's. Cells wholly outside them have no data.
+    extrapolate : bool
+        Whether to go on where an input is outside the data's range in every cell.
     """
     model.check_fitted()
     check_output(output, rasters.values())
     if Path(output).suffix.lower() not in GEOTIFF or not rasters:
         raise ValueError(f"Give at least one raster, and an output that ends in .tif; not {output}.")
-    rasterio = _rasterio()
-    inputs = model.training_.inputs
-    held = model.training_.held(at)
     wanted = Wanted(level, exceed, trials)
-    paths = {
-        position(inputs.names, name, "The model"): Path(path).resolve(strict=True)
-        for name, path in rasters.items()
-    }
-    centres = [] if set(coordinates(model)) & {*paths, *held} else coordinates(model)
-    if absent := [name for j, name in enumerate(inputs.names) if j not in {*paths, *held, *centres}]:
-        raise ValueError(f"The model also needs {absent}. Give each a raster, or one value with --at.")
-    with ExitStack() as stack:
-        opened = {j: stack.enter_context(rasterio.open(path, driver="GTiff")) for j, path in paths.items()}
-        _check_alike(list(opened.values()))
-        first = next(iter(opened.values()))
-        names = [inputs.names[j].casefold() for j in centres]
-        in_degrees = bool(centres) and (centres == _sphere(model) or names[1].startswith("lat"))
+    with Scene.of(model, rasters, at) as scene:
+        grid = next(iter(scene.layers.values())).grid
+        overlay = mask is not None and Overlay(Outlines.read(mask), grid)
 
-        def inputs_at(window: Any) -> Array:
-            x = np.empty((window.height * window.width, len(inputs.names)))
-            x[:, list(held)] = list(held.values())
-            for j, raster in opened.items():
-                values = raster.read(1, window=window, masked=True).astype(float).filled(np.nan).ravel()
-                values = np.where(np.isfinite(values), values * raster.scales[0] + raster.offsets[0], np.nan)
-                labels = inputs.categories.get(j)
-                x[:, j] = _category_codes(values, labels, inputs.names[j]) if labels else values
-            if centres:
-                rows, columns = _cell_indices(window)
-                east, north = _matrix(first)[:2] @ [columns + 0.5, rows + 0.5, np.ones(len(rows))]
-                if in_degrees and first.crs and not first.crs.is_geographic:
-                    east, north = extra("rasterio.warp", "raster", "GeoTIFF").transform(
-                        first.crs, _DEGREES, east, north
-                    )
-                x[:, centres] = np.column_stack([east, north])
-            return x
+        def cells_in(window: Window) -> tuple[Array, Array]:
+            return scene.inputs(grid, window, overlay.touches(window) if overlay else True)
 
-        frame = {"width": first.width, "height": first.height, "transform": first.transform, "crs": first.crs}
-        _write(model, output, frame, inputs_at, wanted)
+        _write(model, output, grid, cells_in, wanted, lambda: scene.check_overlap(extrapolate))

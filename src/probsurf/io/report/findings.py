@@ -6,6 +6,7 @@ from probsurf.checking.diagnostics import Check
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.slicing import Slice, curve_column, map_axes
 from probsurf.plots.common import shown_data, subject
+from probsurf.posterior import Posterior
 
 
 def percent(p: float) -> str:
@@ -29,7 +30,8 @@ def lead(model: DecidingEstimator) -> str:
     if (j := curve_column(model)) is not None:
         means = model.posterior_at(shown_data(model).x, view).mean
         return (
-            f"The estimate rests on {data.totals.sum():,.0f} observations at {data.n_places:,} points. Over their range of "
+            f"The estimate rests on {data.totals.sum():,.0f} observations at {data.n_places:,} points. "
+            "Over their range of "
             f"{model.training_.inputs.names[j]}, the probability of “{subject(model, view)}” lies between "
             f"{percent(means.min())} and {percent(means.max())}."
         )
@@ -40,8 +42,8 @@ def lead(model: DecidingEstimator) -> str:
     )
 
 
-def cautions(model: DecidingEstimator, check: Check | None) -> list[str]:
-    """Return what a reader should bear in mind, the most pressing first."""
+def cautions(model: DecidingEstimator, check: Check | None, shown: Posterior | None = None) -> list[str]:
+    """Return what a reader should bear in mind, the most pressing first, given any posterior that is `shown`."""
     data, own = model.training_.data, model.cautions()
     found = [caution.text for caution in own if caution.pressing]
     if check and check.coverage < check.level - 0.05:
@@ -57,8 +59,12 @@ def cautions(model: DecidingEstimator, check: Check | None) -> list[str]:
         found.append(
             "There are few locations, or few observations of some class, so the estimate rests heavily on assumptions."
         )
-    shown = Slice.through(model, map_axes(model), None, 40)
-    if (blank := shown.posterior(model.view()).extrapolated.mean()) > 0.02:
+    if model.training_.unlocated.any():
+        found.append(
+            "Some sites are at exactly (0, 0), and are probably unlocated. They count in the fit, but are not mapped."
+        )
+    shown = shown or Slice.through(model, map_axes(model), None, 40).posterior(model.view())
+    if (blank := shown.extrapolated.mean()) > 0.02:
         found.append(
             f"About {percent(blank)} of the range shown has next to no data nearby. "
             f"There, the estimate is little more than a guess."

@@ -1,11 +1,11 @@
 """The report: one self-contained page."""
 
-import base64
-import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
 from html import escape
 from importlib.resources import files
+from os import PathLike
 from string import Template
 from typing import Any
 
@@ -20,34 +20,21 @@ from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.slicing import coordinates, curve_column
 from probsurf.estimators.summary import describe
 from probsurf.io.crossings import crossing_table
+from probsurf.io.maps.outlines import Outlines
+from probsurf.io.maps.regions import RegionAverages, average_regions
 from probsurf.io.report import findings
+from probsurf.io.report.atlas import Atlas
 from probsurf.io.report.findings import percent
+from probsurf.io.report.markup import image, images, paragraph, side_by_side, table
 from probsurf.io.tables.writing import StrPath, check_output
 from probsurf.plots.common import shown_data, subject
 from probsurf.plots.curves import panels
 from probsurf.runtime.atomic import replacing
 
 _FOLDS, _MOST_EFFECTS = 5, 12
+_GREY = "Grey areas have next to no data nearby."
 _TARGETS = (0.1, 0.5, 0.9)
 _MOST_GROUPS, _MOST_LISTED = 12, 40  # what a table can show clearly
-
-
-def _image(figure: Figure, description: str) -> str:
-    figure.savefig(png := io.BytesIO(), dpi=110, bbox_inches="tight")
-    return f'<img alt="{escape(description)}" src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    lines = [("th", header)] * bool(header) + [("td", row) for row in rows]
-    body = "".join(
-        "<tr>" + "".join(f"<{tag}>{escape(describe(cell))}</{tag}>" for cell in row) + "</tr>\n"
-        for tag, row in lines
-    )
-    return f"<table>\n{body}</table>"
-
-
-def _side_by_side(left: str, right: str) -> str:
-    return f'<div class="pair"><div>{left}</div><div>{right}</div></div>'
 
 
 def _effects(model: DecidingEstimator, level: float, label: Any) -> str:
@@ -59,12 +46,12 @@ def _effects(model: DecidingEstimator, level: float, label: Any) -> str:
             model, inputs=others, level=level, label=label, ax=panels(figure, len(others), 3.3, 2.8, 4)
         )
         parts += [
-            _image(figure, "The effect of each input"),
+            image(figure, "The effect of each input"),
             "<p>In each panel the other inputs are averaged over the data.</p>",
         ]
     if ratios := model.odds_ratios(level):
         rows = ((name, *(f"{value:.3g}" for value in values)) for name, values in ratios.items())
-        parts.append(_table(("Input or level", "Odds ratio", f"{100 * level:g}% from", "to"), rows))
+        parts.append(table(("Input or level", "Odds ratio", f"{100 * level:g}% from", "to"), rows))
     return "<h2>Effects</h2>" + "".join(parts) if parts else ""
 
 
@@ -105,7 +92,7 @@ def _crossings(model: DecidingEstimator, t: float | None, level: float) -> str:
             f"{100 * level:g}% from",
             "to",
         )
-        parts += ["<h2>Crossings</h2>", _table(header, rows)] if rows else []
+        parts += ["<h2>Crossings</h2>", table(header, rows)] if rows else []
     if training.data.n_places <= _MOST_LISTED:
         data, s = shown_data(model), model.view_of().positive
         data = data.take(np.lexsort([data.x[:, j], *np.delete(data.x, j, axis=1).T]))
@@ -121,7 +108,7 @@ def _crossings(model: DecidingEstimator, t: float | None, level: float) -> str:
         )
         parts += [
             "<h2>The counts</h2>",
-            _table((*columns, subject(model, model.view_of()), "Out of", "Share"), rows),
+            table((*columns, subject(model, model.view_of()), "Out of", "Share"), rows),
         ]
     return "".join(parts)
 
@@ -144,12 +131,12 @@ def _checks(model: DecidingEstimator, check: Check | None, has_counts: bool) -> 
         f"<p>The locations were split into {_FOLDS} groups, and each group was predicted from the others alone. "
         "In the figure, points near the dashed line mean that predicted rates came true.</p>"
     )
-    page = _side_by_side(words + _table((), rows), _image(figure, "Observed against predicted proportions"))
+    page = side_by_side(words + table((), rows), image(figure, "Observed against predicted proportions"))
     if coordinates(model) and len(model.classes_) == 2:
         figure = Figure(figsize=(6.5, 4.6), layout="constrained")
         plots.residuals(model, check, ax=figure.add_subplot())
         page += "<p>Where the held-out predictions erred. A patch of one colour is a pattern that the model misses.</p>"
-        page += _image(figure, "A map of observed less predicted proportions")
+        page += image(figure, "A map of observed less predicted proportions")
     return page
 
 
@@ -170,39 +157,14 @@ def _data(model: DecidingEstimator) -> str:
     counts = [
         (name, n, percent(n / data.totals.sum())) for name, n in zip(names, data.totals.tolist(), strict=True)
     ]
-    return _side_by_side(_table(("Input", "Range"), ranges), _table(("Outcome", "Count", "Share"), counts))
+    return side_by_side(table(("Input", "Range"), ranges), table(("Outcome", "Count", "Share"), counts))
 
 
-def write_report(
-    model: DecidingEstimator,
-    output: StrPath,
-    *,
-    title: str | None = None,
-    t: float | None = None,
-    level: float = 0.95,
-    **view: Any,
-) -> None:
-    """Write a page with the estimate, cautions, cross-validated checks, the data and the settings.
-
-    `t` adds the chance that the probability exceeds it. `label`, `inputs` and `at` are as in
-    `probsurf.plots.overview`. Cross-validation fits the model five more times.
-    """
-    model.check_fitted()
-    check_output(output, [])
-    data, is_binary = model.training_.data, len(model.classes_) == 2
-    if not len(data):
-        raise ValueError("The model has no data to report on.")
+def _overview(model: DecidingEstimator, t: float | None, level: float, view: dict[str, Any]) -> str:
+    """Return the figure that suits a model with no ground to map, and its caption."""
     figure = plots.overview(model, t=t, level=level, **view)
-    check = (
-        check_model(model, n_splits=_FOLDS, level=level)
-        if data.in_memory and data.n_places >= _FOLDS
-        else None
-    )
-    about = (
-        f"Probability of “{subject(model, model.view_of())}”" if is_binary else "Probability of each class"
-    )
     if figure.axes[0].images or figure.axes[0].findobj(QuadMesh):
-        caption = "Markers show where there are data. Grey areas have next to no data nearby. "
+        caption = f"Markers show where there are data. {_GREY} "
         caption += f"The wider the {100 * level:g}% interval, the less is known."
     else:
         caption = f"The line is the estimate, and the band is its {100 * level:g}% interval. "
@@ -211,16 +173,155 @@ def write_report(
         caption += f" In each panel the other inputs are {others}." * (
             len(figure.axes) > 1 or bool(view.get("at"))
         )
+    return image(figure, "The estimate") + paragraph(caption)
+
+
+def _maps(atlas: Atlas, t: float | None, level: float, at: Mapping[Any, Any] | None) -> str:
+    if atlas.cells is None:
+        words = "The estimate is shown at the sites only, as the other inputs are not known between them."
+    else:
+        words = _GREY * bool(atlas.posterior.extrapolated.any())
+    words += "".join(f" {name} is held at {describe(value)}." for name, value in (at or {}).items())
+    words += " Larger markers have more observations." * bool(atlas.model.training_.place)
+    return (
+        images(atlas.estimate(), f"Maps of {atlas.about}")
+        + paragraph(words)
+        + images(atlas.uncertainty(level, t), "Maps of the uncertainty")
+        + paragraph(f"The wider the {100 * level:g}% interval, the less is known.")
+    )
+
+
+def _regions(atlas: Atlas, found: RegionAverages, is_weighted: bool, t: float | None, level: float) -> str:
+    """Return the regions' maps, and their table, the highest first."""
+    columns = [found.mean, *found.interval(level), *([] if t is None else [found.exceedance(t)])]
+    mean, lower, upper, *chance = map(atlas.of_class, columns)
+    header = [
+        "Region",
+        "Estimate",
+        f"{100 * level:g}% interval",
+        *([] if t is None else [f"Chance above {100 * t:g}%"]),
+    ]
+    rows = [
+        [
+            f"{found.names[k]}{' *' * bool(found.extrapolated[k])}",
+            percent(mean[k]),
+            f"{percent(lower[k])} to {percent(upper[k])}",
+            *(
+                "under 1%" if each[k] < 0.01 else "over 99%" if each[k] > 0.99 else f"{each[k]:.0%}"
+                for each in chance
+            ),
+            *[f"{found.weight[k]:,.0f}"] * is_weighted,
+        ]
+        for k in np.argsort(-mean, kind="stable")
+    ]
+    words = f"Each is an average over its region, weighted by {'population' if is_weighted else 'area'}."
+    words += " A star marks a region that mostly has no data nearby." * bool(found.extrapolated.any())
+    listed = table(header + ["Population"] * is_weighted, rows)
+    maps = images(atlas.regions(found, t), "Maps of the regions")
+    return f'<h2>Regions</h2>{maps}{paragraph(words)}<div class="long">{listed}</div>'
+
+
+def write_report(
+    model: DecidingEstimator,
+    output: StrPath,
+    *,
+    title: str | None = None,
+    outcome: str | None = None,
+    t: float | None = None,
+    level: float = 0.95,
+    rasters: Mapping[str, StrPath] | None = None,
+    mask: Any = None,
+    regions: Any = None,
+    by: str | None = None,
+    weights: StrPath | None = None,
+    drop_missing: bool = False,
+    extrapolate: bool = False,
+    **view: Any,
+) -> None:
+    """Write a page with the estimate, cautions, cross-validated checks, the data and the settings.
+
+    Cross-validation fits the model five more times.
+
+    Parameters
+    ----------
+    outcome : str, optional
+        What is counted, in words, such as "stunting".
+    t : float, optional
+        Adds the chance that the probability exceeds it.
+    rasters, mask, extrapolate
+        As for `predict_raster`. The map then has the real covariates.
+    regions, by, weights, drop_missing
+        As for `average_regions`. They add a map and a table of the regions, which are also the mask by default.
+    **view
+        `label`, `inputs`, `at` and `window`, as in `probsurf.plots.overview`.
+    """
+    model.check_fitted()
+    check_output(
+        output,
+        [
+            weights,
+            *(rasters or {}).values(),
+            *(each for each in (mask, regions) if isinstance(each, str | PathLike)),
+        ],
+    )
+    if regions is None and (by or weights):
+        raise ValueError("by and weights apply to regions, so give those too.")
+    if outcome:
+        (model := copy(model)).name_outcome(outcome, in_words=True)
+    data, training, label, at = model.training_.data, model.training_, view.get("label"), view.get("at")
+    if not len(data):
+        raise ValueError("The model has no data to report on.")
+    has_one_class, found, atlas = len(model.classes_) == 2 or label is not None, None, None
+    free = set(range(model.n_features_in_)) - {*training.place, *training.held(at)}
+    is_of_levels = bool(free) and free <= set(training.inputs.categories)
+    if regions is not None:
+        found = average_regions(
+            model,
+            regions,
+            by,
+            rasters=rasters,
+            weights=weights,
+            at=at,
+            drop_missing=drop_missing,
+            extrapolate=extrapolate,
+        )
+    outlines = Outlines.read(mask) if mask is not None else found.outlines if found else None
+    if (
+        rasters
+        or outlines
+        or (training.place and has_one_class and not is_of_levels and view.get("inputs") is None)
+    ):
+        atlas = Atlas.of(
+            model, rasters, outlines, at=at, label=label, window=view.get("window"), extrapolate=extrapolate
+        )
+    estimate = (
+        _maps(atlas, t, level, at)
+        if atlas
+        else _overview(model, t, level, view) + _crossings(model, t, level)
+    )
+    check = (
+        check_model(model, n_splits=_FOLDS, level=level)
+        if data.in_memory and data.n_places >= _FOLDS
+        else None
+    )
+    about = (
+        f"Probability of “{subject(model, model.view_of(label))}”"
+        if has_one_class
+        else "Probability of each class"
+    )
     page = Template(files("probsurf.io.report").joinpath("page.html").read_text(encoding="utf-8")).substitute(
         title=escape(title or about),
         lead=escape(findings.lead(model)),
-        figure=_image(figure, about),
-        caption=caption,
-        cautions="".join(f"<li>{escape(each)}</li>" for each in findings.cautions(model, check)),
-        effects=_crossings(model, t, level) + _effects(model, level, view.get("label")),
+        estimate=estimate,
+        regions=_regions(atlas, found, weights is not None, t, level) if atlas and found else "",
+        cautions="".join(
+            f"<li>{escape(each)}</li>"
+            for each in findings.cautions(model, check, atlas.posterior if atlas else None)
+        ),
+        effects=_effects(model, level, label),
         checks=_checks(model, check, data.totals.sum() > 1.5 * len(data)),
         data=_data(model),
-        settings=_table(
+        settings=table(
             (), ((name.replace("_", " "), value) for name, value in model.summary().facts.items())
         ),
         version=__version__,

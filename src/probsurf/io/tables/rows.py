@@ -58,6 +58,18 @@ class Rows:
             columns, list(names), None, frozenset(j for j, each in enumerate(columns) if each.dtype == object)
         )
 
+    def drop(self, rows: Array) -> None:
+        """Leave out the rows of a mask over those that are here."""
+        self.kept[np.flatnonzero(self.kept)[rows]] = False
+        self.values = {name: values[~rows] for name, values in self.values.items()}
+
+    def where(self, rows: Array) -> str:
+        """Return where the first few rows of such a mask are in the file."""
+        found = np.flatnonzero(self.kept)[rows].tolist()
+        return "; ".join(map(self.source.where, found[:3])) + f"; and {len(found) - 3:,} more" * (
+            len(found) > 3
+        )
+
     def error(self, row: int, name: str, value: Any, problem: str) -> ValueError:
         """Return the error for one cell, given its row among all the source's."""
         cell = "is empty" if isinstance(value, str) and not value else f"has {show(value)}"

@@ -3,15 +3,16 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from probsurf.data.checks import Array
 from probsurf.io.tables.rows import Rows
 from probsurf.io.tables.sources import WORKBOOKS
-from probsurf.io.tables.sql import Workspace, file_literal, identifier, literal
+from probsurf.io.tables.sql import Workspace, file_literal, identifier, literal, workspace
 from probsurf.runtime.atomic import replacing
 
 StrPath = str | os.PathLike[str]
@@ -27,6 +28,7 @@ _FORMATS = {
 TABLE_SUFFIXES = {*_FORMATS, *WORKBOOKS} - {".json"}
 # A spreadsheet would run a cell that starts with one of these as a formula, unless it is just a number.
 _FORMULA, _NUMBER = r"^\s*[-+=@]", r"[-+]?[\d.,]+([eE][-+]?\d+)?"
+_FEATURE = '{"type":"Feature","geometry":{"type":"Point","coordinates":%s},"properties":%s}'
 
 
 def check_output(output: StrPath | None, inputs: Iterable[StrPath | None]) -> None:
@@ -49,6 +51,13 @@ def table_format(output: StrPath | None) -> str:
             f"Cannot write a table to {output}. Use .csv, .tsv, .parquet or .geojson; .tif needs a grid or rasters."
         )
     return _FORMATS[suffix]
+
+
+class Coordinates(NamedTuple):
+    """Where east and north are among a table's columns, and a function from ``(n, 2)`` of those to degrees."""
+
+    columns: Sequence[int]
+    to_degrees: Callable[[Array], Array]
 
 
 class TableWriter:
@@ -106,8 +115,8 @@ class TableWriter:
             names.append(name)
         return [*names, *self._names]
 
-    def finish(self, coordinates: Sequence[int] = ()) -> None:
-        """Write the output. GeoJSON needs the positions, among `names`, of the longitude and the latitude."""
+    def finish(self, coordinates: Coordinates | None = None) -> None:
+        """Write the output. GeoJSON needs `coordinates`."""
         db, names = self._work.db, self.names
         db.execute("SET threads = 1")  # several would hold most of the rows in memory, to keep them in order
         cells = [cell for _, cell in self._own] + [f"r{k}" for k in range(len(self._names))]
@@ -125,7 +134,7 @@ class TableWriter:
         with replacing(self._output) as draft:
             self._write(draft, names, coordinates)
 
-    def _write(self, path: Path, names: list[str], coordinates: Sequence[int]) -> None:
+    def _write(self, path: Path, names: list[str], coordinates: Coordinates | None) -> None:
         db = self._work.db
         if self._format == "geojson":
             self._write_geojson(path, names, coordinates)
@@ -143,31 +152,49 @@ class TableWriter:
         listed = ", ".join(f"{cell} AS {identifier(name)}" for cell, name in zip(cells, names, strict=True))
         db.execute(f"COPY (SELECT {listed} FROM result) TO {literal(path)} ({options})")
 
-    def _write_geojson(self, path: Path, names: list[str], coordinates: Sequence[int]) -> None:
-        if len(coordinates) != 2:
+    def _write_geojson(self, path: Path, names: list[str], coordinates: Coordinates | None) -> None:
+        if coordinates is None:
             raise ValueError(
-                "GeoJSON needs coordinates: fit with --sphere, or have columns named lon and lat."
+                "GeoJSON needs longitudes and latitudes. Fit with --sphere, or name the coordinates' system with --crs."
             )
-        lon, lat = (f"try_cast(replace(o{k}::VARCHAR, ',', '.') AS DOUBLE)" for k in coordinates)
-        if not self._work.db.sql(
-            f"SELECT bool_and(coalesce(abs({lon}) <= 360 AND abs({lat}) <= 90, false)) FROM result"
-        ).fetchall()[0][0]:
-            raise ValueError(
-                f"GeoJSON needs degrees, but {[names[k] for k in coordinates]} are not a longitude and a latitude."
-            )
-        properties = ", ".join(f"{literal(name)}, o{k}" for k, name in enumerate(names))
-        point = f"json_object('type', 'Point', 'coordinates', [if({lon} > 180, {lon} - 360, {lon}), {lat}])"
-        feature = (
-            f"json_object('type', 'Feature', 'geometry', {point}, 'properties', json_object({properties}))"
+        db = self._work.db
+        east, north = (
+            f"coalesce(try_cast(replace(o{k}::VARCHAR, ',', '.') AS DOUBLE), 'nan')"
+            for k in coordinates.columns
         )
-        features = self._work.db.execute(f"SELECT {feature} FROM result")
+        cells = [  # JSON has no NaN
+            f"if(isfinite(o{k}), o{k}, NULL)" if str(kind) in ("DOUBLE", "FLOAT") else f"o{k}"
+            for k, kind in enumerate(db.sql("FROM result").types)
+        ]
+        properties = ", ".join(f"{literal(name)}, {cell}" for name, cell in zip(names, cells, strict=True))
+        features = db.execute(f"SELECT json_object({properties}), {east}, {north} FROM result")
         with path.open("w", encoding="utf-8") as file:
             file.write('{"type": "FeatureCollection", "features": [')
             separator = "\n"
             while block := features.fetchmany(10_000):
-                file.write(separator + ",\n".join(feature for (feature,) in block))
+                points = coordinates.to_degrees(np.array([row[1:] for row in block]))
+                if not (np.abs(points) <= [360, 90]).all():
+                    shown = [names[k] for k in coordinates.columns]
+                    raise ValueError(
+                        f"GeoJSON needs degrees, but {shown} are not a longitude and a latitude."
+                    )
+                points[:, 0] -= 360 * np.rint(points[:, 0] / 360)
+                file.write(
+                    separator
+                    + ",\n".join(
+                        _FEATURE % (point, row[0]) for point, row in zip(points.tolist(), block, strict=True)
+                    )
+                )
                 separator = ",\n"
             file.write("\n]}\n")
+
+
+def write_columns(columns: Mapping[str, Array], output: StrPath | None) -> None:
+    """Write a small table."""
+    with workspace() as work:
+        writer = TableWriter(work, output)
+        writer.append(columns)
+        writer.finish()
 
 
 def _defused(cell: str) -> str:

@@ -1,0 +1,218 @@
+"""Regions' outlines, and the share of each cell of a grid that lies inside them."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from probsurf.data.checks import Array
+from probsurf.data.labels import coded
+from probsurf.estimators.training import LON_LAT
+from probsurf.io.maps.grids import Grid, Window
+from probsurf.io.maps.systems import library, moved, read_crs, turn_of
+from probsurf.io.tables.header import position
+from probsurf.io.tables.writing import StrPath
+from probsurf.runtime.atomic import replacing
+
+_READ = (".gpkg", ".geojson", ".json", ".shp")
+WRITTEN = (".gpkg", ".geojson")
+_SEGMENTS = 64  # across an outline, at least, so that a straight border bends as it should in another system
+_POLYGONS = (3, 6)  # shapely's codes of a polygon and a multipolygon
+
+
+def _layer_of(path: Path, by: str | None, layer: str | None) -> str:
+    """Return the one layer of polygons that has the attribute."""
+    pyogrio = library("pyogrio")
+    layers = [
+        name
+        for name, kind in pyogrio.list_layers(path)
+        if kind and "Point" not in kind and "Line" not in kind
+    ]
+    found = [name for name in layers if layer in (None, name)]
+    if by and len(found) > 1:
+        found = [
+            name
+            for name in found
+            if by.casefold() in map(str.casefold, pyogrio.read_info(path, name)["fields"])
+        ]
+    if len(found) != 1:
+        advice = f"Name one of {layers}, as in {path.name}:{layers[0]}." if layers else "It has none."
+        raise ValueError(f"One layer of polygons is needed from {path.name}. {advice}")
+    return str(found[0])
+
+
+def _read_file(source: StrPath, by: str | None) -> tuple[Array, Any, Any]:
+    path, layer = Path(source), None
+    if not path.exists() and ":" in path.name:
+        name, layer = path.name.split(":", 1)
+        path = path.with_name(name)
+    if path.suffix.lower() not in _READ:
+        raise ValueError(f"Outlines come as .gpkg, .geojson or .shp, not as {path.name}.")
+    path, pyogrio = path.resolve(strict=True), library("pyogrio")
+    try:
+        about, _, shapes, fields = library("pyogrio.raw").read(
+            path, layer=_layer_of(path, by, layer), force_2d=True
+        )
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise ValueError(f"Cannot read outlines from {path.name}: {error}") from None
+    labels = fields[position(list(about["fields"]), by, path.name)] if by else None
+    return library("shapely").from_wkb(shapes), labels, about["crs"]
+
+
+@dataclass(frozen=True)
+class Outlines:
+    """A shapely polygon for each of the `names`, in a `crs`."""
+
+    names: Array
+    shapes: Array
+    crs: str | None
+
+    @classmethod
+    def read(cls, source: Any, by: str | None = None) -> "Outlines":
+        """Read a file or a GeoDataFrame. Features that share the attribute `by`, or else all, are joined."""
+        shapely = library("shapely")
+        if isinstance(source, str | os.PathLike):
+            shapes, labels, crs = _read_file(source, by)
+        elif hasattr(source, "geometry"):
+            columns = list(map(str, getattr(source, "columns", ())))
+            labels = source.iloc[:, position(columns, by, "The outlines' table")] if by else None
+            shapes, crs = np.array(source.geometry), source.crs
+        else:
+            raise ValueError(
+                f"Outlines must be a file's path or a GeoDataFrame, not a {type(source).__name__}."
+            )
+        kinds = shapely.get_type_id(shapes)
+        if not np.isin(kinds, _POLYGONS).any() or not np.isin(kinds, (-1, *_POLYGONS)).all():
+            raise ValueError("Outlines must be polygons, but these have points, lines or nothing.")
+        names, group = (
+            (np.array(["all"]), np.zeros(len(shapes), int))
+            if labels is None
+            else coded(labels, f"The attribute {by!r}", len(shapes))
+        )
+        order = np.argsort(group, kind="stable")
+        parts = np.split(
+            shapely.make_valid(shapes[order], method="structure", keep_collapsed=False),
+            np.flatnonzero(np.diff(group[order])) + 1,
+        )
+        joined = [each[0] if len(each) == 1 and each[0] else shapely.union_all(each) for each in parts]
+        return cls(names, np.array(joined), read_crs(crs))
+
+    def to(self, crs: str | None) -> "Outlines":
+        """Return the outlines in another system. Those with none are taken to be in it already."""
+        if self.crs is None or crs in (None, self.crs):
+            return Outlines(self.names, self.shapes, self.crs or crs)
+        shapely = library("shapely")
+        west, south, east, north = np.nan_to_num(shapely.bounds(self.shapes)).T
+        fine = shapely.segmentize(self.shapes, np.hypot(east - west, north - south) / _SEGMENTS + 1e-12)
+        shapes = shapely.transform(fine, lambda points: moved(points, self.crs, crs))
+        if np.isnan(shapely.get_coordinates(shapes)).any():
+            raise ValueError(
+                "Some outlines lie off the earth in their own coordinate system. Is it the right one?"
+            )
+        return Outlines(self.names, shapes, crs)
+
+    @property
+    def box(self) -> Array:
+        """West and east, and then south and north."""
+        return np.reshape(library("shapely").total_bounds(self.shapes), (2, 2)).T
+
+    def rings(self, tolerance: float) -> list[list[Array]]:
+        """Return each region's closed curves for drawing, with holes turning the other way."""
+        shapely = library("shapely")
+        simple = shapely.orient_polygons(shapely.simplify(self.shapes, tolerance))
+        return [
+            list(map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(each)))) for each in simple
+        ]
+
+    def write(self, output: StrPath, columns: Mapping[str, Array]) -> None:
+        """Write a GeoPackage in the outlines' own system, or GeoJSON in longitude and latitude."""
+        shapely, is_json = library("shapely"), Path(output).suffix.lower() == ".geojson"
+        if is_json and self.crs is None:
+            raise ValueError(
+                "GeoJSON needs degrees, but the outlines have no coordinate system. Write a .gpkg."
+            )
+        with replacing(output) as draft:
+            if is_json:
+                rows = json.loads(
+                    json.dumps([each.tolist() for each in columns.values()]), parse_constant=lambda _: None
+                )
+                features = [
+                    {
+                        "type": "Feature",
+                        "geometry": shape.__geo_interface__,
+                        "properties": dict(zip(columns, row, strict=True)),
+                    }
+                    for shape, *row in zip(
+                        shapely.orient_polygons(self.to(LON_LAT).shapes), *rows, strict=True
+                    )
+                ]
+                draft.write_text(
+                    json.dumps({"type": "FeatureCollection", "features": features}), encoding="utf-8"
+                )
+            else:
+                fields = [
+                    each.astype(object) if each.dtype.kind == "U" else each for each in columns.values()
+                ]
+                options = {
+                    "driver": "GPKG",
+                    "geometry_type": "MultiPolygon",
+                    "crs": self.crs,
+                    "promote_to_multi": True,
+                }
+                library("pyogrio.raw").write(
+                    draft, shapely.to_wkb(self.shapes), fields, list(columns), **options
+                )
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """Outlines laid on a grid."""
+
+    outlines: Outlines
+    grid: Grid
+
+    @cached_property
+    def _tree(self) -> tuple[Any, Array]:
+        """The polygons, with x in columns and y in negated rows, and the region of each."""
+        shapely, turn = library("shapely"), turn_of(self.grid.crs)
+        polygons, regions = shapely.get_parts(self.outlines.to(self.grid.crs).shapes, return_index=True)
+        shifts = [0, -turn, turn] if turn else [0]  # a grid's longitudes may run from 0 to 360
+        copies = [
+            shapely.transform(
+                polygons,
+                lambda points, shift=shift: self.grid.positions(points + np.array([shift, 0])) * [1, -1],
+            )
+            for shift in shifts
+        ]
+        return shapely.STRtree(np.concatenate(copies)), np.tile(regions, len(shifts))
+
+    def shares(self, window: Window) -> Iterator[tuple[int, Array, Array]]:
+        """Yield a region, some cells of the window that it overlaps, numbered row by row, and its share of each."""
+        shapely, (tree, regions), (rows, columns) = library("shapely"), self._tree, window
+        edges = columns.start, -rows.stop, columns.stop, -rows.start
+        near = np.sort(tree.query(shapely.box(*edges)))
+        clipped = shapely.clip_by_rect(tree.geometries[near], *np.add(edges, [-1, -1, 1, 1]))
+        near, clipped = near[kept := shapely.area(clipped) > 0], clipped[kept]
+        if not len(near):
+            return
+        blank = np.zeros((rows.stop - rows.start, columns.stop - columns.start), np.float32)
+        features = [
+            {"type": "Feature", "properties": {}, "geometry": each.__geo_interface__} for each in clipped
+        ]
+        cells = library("exactextract.raster").NumPyRasterSource(blank, *edges)
+        found = library("exactextract").exact_extract(cells, features, ["cell_id", "coverage"])
+        for region, feature in zip(regions[near].tolist(), found, strict=True):
+            if len((own := feature["properties"])["cell_id"]):
+                yield region, own["cell_id"], own["coverage"]
+
+    def touches(self, window: Window) -> Array:
+        """Say which cells of a window any region overlaps."""
+        found = np.zeros(np.prod([each.stop - each.start for each in window]), bool)
+        for _, cells, _ in self.shares(window):
+            found[cells] = True
+        return found
