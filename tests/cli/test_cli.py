@@ -301,8 +301,8 @@ def test_the_demos_report_in_a_browser(run):
 def test_real_data_from_fit_to_report(run, name, options):
     run(f"fit {options} -o m", real_path(name))
     run("report m -o page.html")
-    has_residual_map = name == "loaloa.csv"  # it alone has two classes and named coordinates
-    assert Path("page.html").read_text().count("<img") == 2 + has_residual_map
+    has_maps = name == "loaloa.csv"  # it alone has two classes and named coordinates
+    assert Path("page.html").read_text().count("<img") == 2 + 3 * has_maps
 
 
 def test_help_has_examples_and_loads_nothing_heavy():

@@ -21,6 +21,7 @@ import probsurf
 from probsurf import io, plots
 from probsurf.cli import main
 from probsurf.io.maps import regions
+from probsurf.io.report.atlas import Atlas
 
 UTM, DEGREES = "EPSG:32631", "EPSG:4326"
 FIT = "fit sites.csv --inputs lon,lat,rain --successes ill --trials seen --raster rain=rain.tif -o m"
@@ -321,3 +322,58 @@ def test_benin_from_its_files_alone(run, monkeypatch, tmp_path):
     table = pd.read_csv(tmp_path / "out.csv")
     assert len(table) == 77
     assert np.average(table["mean"], weights=table.weight) == pytest.approx(0.32, abs=0.02)
+
+
+def test_a_layers_file_is_not_overwritten(run):
+    run(FIT)
+    before = Path("zones.gpkg").read_bytes()
+    for command in "average", "report":
+        assert "is an input" in run(
+            f"{command} m --at rain=7 --regions zones.gpkg:zones -o zones.gpkg", fails=True
+        )
+    with pytest.raises(ValueError, match="is an input"):
+        io.average_regions(probsurf.load("m"), "zones.gpkg", at={"rain": 7}).write("zones.gpkg")
+    assert Path("zones.gpkg").read_bytes() == before
+    assert "both a raster and a value" in run(
+        "predict m --at rain=7 --raster rain=rain.tif -o o.tif", fails=True
+    )
+
+
+def test_the_part_of_a_region_off_the_rasters_is_missing(run):
+    run(FIT)
+    write("rain.tif", rain, box=(1, 6, 2.46, 8))
+    assert "in '<east>'" in run("average m --raster rain=rain.tif --regions zones.gpkg --by name -o out.csv")
+    np.testing.assert_allclose(pd.read_csv("out.csv").missing_share, [0.25, 0], atol=1e-3)
+    run("report m --raster rain=rain.tif --regions zones.gpkg --by name -o page.html")
+    assert "<td>25%</td></tr>" in Path("page.html").read_text(encoding="utf-8")
+
+
+def test_area_is_on_the_ground_in_any_projection(run):
+    x = np.random.default_rng(0).uniform([5, 55, 0], [25, 71, 1], (300, 3))
+    model = probsurf.BetaKernelProcess(space={(0, 1): "sphere"}).fit(x, np.rint(x[:, 1] - 55), trials=16)
+    region, means = gpd.GeoSeries([shapely.box(6, 56, 24, 70)], crs=DEGREES), []
+    for crs, box in (DEGREES, (5, 55, 25, 71)), ("EPSG:3857", (5e5, 7.3e6, 2.8e6, 1.15e7)):
+        write("flat.tif", 0.5, crs, box, (90, 90))
+        means.append(io.average_regions(model, region, rasters={"x2": "flat.tif"}).mean[0])
+    assert means[1] == pytest.approx(means[0], abs=2e-3)
+
+
+def test_a_region_across_the_date_line(run):
+    x = np.random.default_rng(0).uniform([179, 6], [181, 8], (200, 2))
+    model = probsurf.BetaKernelProcess(space={(0, 1): "sphere"}).fit(
+        x, np.rint(5 * (x[:, 0] - 179) ** 2), trials=20
+    )
+    whole = gpd.GeoSeries([shapely.box(179.2, 6.2, 180.8, 7.7)], crs=DEGREES)
+    split = gpd.GeoSeries(
+        [shapely.box(179.2, 6.2, 180, 7.7), shapely.box(-180, 6.2, -179.2, 7.7)], crs=DEGREES
+    )
+    write("people.tif", 1.0, box=(-180, 5, 180, 9), shape=(40, 3600))
+    for region in split, whole.to_crs(3832):
+        found = io.average_regions(model, region, weights="people.tif")
+        assert found.weight[0] == pytest.approx(16 * 15, rel=1e-3)
+        assert io.average_regions(model, region).mean == pytest.approx(found.mean, abs=2e-3)
+        np.testing.assert_allclose(
+            Atlas.of(model, None, found.outlines).ground.box[0], [179.2, 180.8], atol=0.05
+        )
+    found.write("out.geojson")
+    assert shapely.area(gpd.read_file("out.geojson").geometry[0]) == pytest.approx(2.4, rel=1e-3)

@@ -164,6 +164,7 @@ def average(
     seed
         Seeds them.
     """
+    from probsurf.io.maps.outlines import file_of
     from probsurf.io.maps.regions import average_regions
     from probsurf.io.maps.results import read_points
     from probsurf.io.tables.rows import Column
@@ -174,7 +175,11 @@ def average(
         raise ValueError("Give a table of POINTS, or else --regions with any --raster and --at.")
     rasters = pairs(raster, "--raster")
     fitted = open_model(
-        model, output, points, regions, *map(Path, [*rasters.values(), *[weights or ""] * (not points)])
+        model,
+        output,
+        points,
+        file_of(regions),
+        *map(Path, [*rasters.values(), *[weights or ""] * (not points)]),
     )
     if points is None:
         options: dict[str, Any] = {

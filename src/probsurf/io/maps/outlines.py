@@ -3,8 +3,9 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,8 @@ from probsurf.runtime.atomic import replacing
 _READ = (".gpkg", ".geojson", ".json", ".shp")
 WRITTEN = (".gpkg", ".geojson")
 _SEGMENTS = 64  # across an outline, at least, so that a straight border bends as it should in another system
-_POLYGONS = (3, 6)  # shapely's codes of a polygon and a multipolygon
+_COLLECTION = 7  # shapely's code of a geometry collection
+_RESERVED = ("fid", "geom")  # a GeoPackage's own columns
 
 
 def _layer_of(path: Path, by: str | None, layer: str | None) -> str:
@@ -46,11 +48,25 @@ def _layer_of(path: Path, by: str | None, layer: str | None) -> str:
     return str(found[0])
 
 
-def _read_file(source: StrPath, by: str | None) -> tuple[Array, Any, Any]:
-    path, layer = Path(source), None
-    if not path.exists() and ":" in path.name:
-        name, layer = path.name.split(":", 1)
-        path = path.with_name(name)
+def file_of(source: Any) -> Path | None:
+    """Return the file that outlines come from, without any layer's name, or None if they are in memory."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    return path if (path := Path(source)).exists() else path.with_name(path.name.split(":")[0])
+
+
+def _polygons(shapes: Array) -> Array:
+    """Return the shapes without the stray lines and points that clipping leaves in collections."""
+    shapely, shapes = library("shapely"), shapes.copy()
+    for k in np.flatnonzero(shapely.get_type_id(shapes) == _COLLECTION):
+        parts = shapely.get_parts(shapes[k])
+        shapes[k] = shapely.union_all(shapely.make_valid(parts[shapely.get_dimensions(parts) == 2]))
+    if not (shapely.area(shapes) > 0).any() or np.isin(shapely.get_dimensions(shapes), (0, 1)).any():
+        raise ValueError("Outlines must be polygons, but these have points, lines or nothing.")
+    return shapes
+
+
+def _read_file(path: Path, layer: str | None, by: str | None) -> tuple[Array, Any, Any]:
     if path.suffix.lower() not in _READ:
         raise ValueError(f"Outlines come as .gpkg, .geojson or .shp, not as {path.name}.")
     path, pyogrio = path.resolve(strict=True), library("pyogrio")
@@ -66,18 +82,19 @@ def _read_file(source: StrPath, by: str | None) -> tuple[Array, Any, Any]:
 
 @dataclass(frozen=True)
 class Outlines:
-    """A shapely polygon for each of the `names`, in a `crs`."""
+    """A shapely polygon for each of the `names`, in a `crs`, and the file that they came from."""
 
     names: Array
     shapes: Array
     crs: str | None
+    path: Path | None = None
 
     @classmethod
     def read(cls, source: Any, by: str | None = None) -> "Outlines":
         """Read a file or a GeoDataFrame. Features that share the attribute `by`, or else all, are joined."""
         shapely = library("shapely")
-        if isinstance(source, str | os.PathLike):
-            shapes, labels, crs = _read_file(source, by)
+        if path := file_of(source):
+            shapes, labels, crs = _read_file(path, Path(source).name[len(path.name) + 1 :] or None, by)
         elif hasattr(source, "geometry"):
             columns = list(map(str, getattr(source, "columns", ())))
             labels = source.iloc[:, position(columns, by, "The outlines' table")] if by else None
@@ -86,9 +103,7 @@ class Outlines:
             raise ValueError(
                 f"Outlines must be a file's path or a GeoDataFrame, not a {type(source).__name__}."
             )
-        kinds = shapely.get_type_id(shapes)
-        if not np.isin(kinds, _POLYGONS).any() or not np.isin(kinds, (-1, *_POLYGONS)).all():
-            raise ValueError("Outlines must be polygons, but these have points, lines or nothing.")
+        shapes = _polygons(shapes)
         names, group = (
             (np.array(["all"]), np.zeros(len(shapes), int))
             if labels is None
@@ -100,12 +115,12 @@ class Outlines:
             np.flatnonzero(np.diff(group[order])) + 1,
         )
         joined = [each[0] if len(each) == 1 and each[0] else shapely.union_all(each) for each in parts]
-        return cls(names, np.array(joined), read_crs(crs))
+        return cls(names, np.array(joined), read_crs(crs), path)
 
     def to(self, crs: str | None) -> "Outlines":
         """Return the outlines in another system. Those with none are taken to be in it already."""
         if self.crs is None or crs in (None, self.crs):
-            return Outlines(self.names, self.shapes, self.crs or crs)
+            return replace(self, crs=self.crs or crs)
         shapely = library("shapely")
         west, south, east, north = np.nan_to_num(shapely.bounds(self.shapes)).T
         fine = shapely.segmentize(self.shapes, np.hypot(east - west, north - south) / _SEGMENTS + 1e-12)
@@ -114,7 +129,34 @@ class Outlines:
             raise ValueError(
                 "Some outlines lie off the earth in their own coordinate system. Is it the right one?"
             )
-        return Outlines(self.names, shapes, crs)
+        if (turn := turn_of(crs)) and not turn_of(self.crs):  # an outline goes on across the date line
+
+            def unwrapped(points: Array) -> Array:
+                return np.column_stack([np.unwrap(points[:, 0], period=turn), points[:, 1]])
+
+            shapes = np.array([shapely.transform(each, unwrapped) for each in shapes])
+        return replace(self, shapes=shapes, crs=crs)
+
+    def around(self, east: float) -> "Outlines":
+        """Return the outlines with each polygon moved by whole turns of longitude, to lie nearest to one."""
+        if not (turn := turn_of(self.crs)):
+            return self
+        shapely = library("shapely")
+        polygons, regions = shapely.get_parts(self.shapes, return_index=True)
+        turns = np.nan_to_num(np.rint((east - shapely.bounds(polygons)[:, ::2].mean(axis=1)) / turn))
+        shifts = np.outer(turns.repeat(shapely.get_num_coordinates(polygons)), [turn, 0])
+        polygons = shapely.transform(polygons, lambda points: points + shifts)
+        return replace(self, shapes=shapely.multipolygons(polygons, indices=regions, out=self.shapes.copy()))
+
+    def _cut_at_date_line(self) -> Array:
+        shapely, shapes = library("shapely"), self.to(LON_LAT).shapes.copy()
+        for k in np.flatnonzero(np.abs(shapely.bounds(shapes)[:, ::2]).max(axis=1) > 180):
+            copies = [
+                shapely.transform(shapes[k], lambda points, by=by: points + np.array([by, 0]))
+                for by in (-360, 0, 360)
+            ]
+            shapes[k] = shapely.union_all(shapely.clip_by_rect(copies, -180, -90, 180, 90))
+        return np.asarray(shapely.orient_polygons(shapes))
 
     @property
     def box(self) -> Array:
@@ -139,7 +181,8 @@ class Outlines:
         with replacing(output) as draft:
             if is_json:
                 rows = json.loads(
-                    json.dumps([each.tolist() for each in columns.values()]), parse_constant=lambda _: None
+                    json.dumps([each.tolist() for each in columns.values()], default=str),
+                    parse_constant=lambda _: None,
                 )
                 features = [
                     {
@@ -147,9 +190,7 @@ class Outlines:
                         "geometry": shape.__geo_interface__,
                         "properties": dict(zip(columns, row, strict=True)),
                     }
-                    for shape, *row in zip(
-                        shapely.orient_polygons(self.to(LON_LAT).shapes), *rows, strict=True
-                    )
+                    for shape, *row in zip(self._cut_at_date_line(), *rows, strict=True)
                 ]
                 draft.write_text(
                     json.dumps({"type": "FeatureCollection", "features": features}), encoding="utf-8"
@@ -164,9 +205,14 @@ class Outlines:
                     "crs": self.crs,
                     "promote_to_multi": True,
                 }
+                key, *others = columns
+                key += "_input" * (key.casefold() in (*_RESERVED, *others))
+                # GDAL only logs a failure while it closes a file, so that is made in memory.
+                file, geometry = BytesIO(), shapely.to_wkb(self.shapes)
                 library("pyogrio.raw").write(
-                    draft, shapely.to_wkb(self.shapes), fields, list(columns), **options
+                    file, geometry, fields, [key, *others], layer=draft.stem, **options
                 )
+                draft.write_bytes(file.getvalue())
 
 
 @dataclass(frozen=True)
@@ -190,6 +236,13 @@ class Overlay:
             for shift in shifts
         ]
         return shapely.STRtree(np.concatenate(copies)), np.tile(regions, len(shifts))
+
+    @cached_property
+    def areas(self) -> Array:
+        """Each region's area in cells, on the grid or off it."""
+        tree, regions = self._tree
+        areas = np.bincount(regions, library("shapely").area(tree.geometries), len(self.outlines.names))
+        return areas / (3 if turn_of(self.grid.crs) else 1)
 
     def shares(self, window: Window) -> Iterator[tuple[int, Array, Array]]:
         """Yield a region, some cells of the window that it overlaps, numbered row by row, and its share of each."""

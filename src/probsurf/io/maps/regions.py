@@ -20,7 +20,7 @@ from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.io.maps.grids import Grid, Layer, Window, opened
 from probsurf.io.maps.outlines import WRITTEN, Outlines, Overlay
 from probsurf.io.maps.scene import Scene
-from probsurf.io.maps.systems import turn_of
+from probsurf.io.maps.systems import ground_areas
 from probsurf.io.tables.writing import StrPath, check_output, write_columns
 from probsurf.runtime.progress import progress
 
@@ -32,7 +32,7 @@ _MOST_SUBDIVISION, _MOST_SUBDIVIDED = (
     2e7,
 )  # of a weight's cell to match finer covariates, and the cells that makes
 _KEPT_NOISE = 0.1  # of the samples' own variance stays in, because how much there is can only be estimated
-_NOTABLE_GAP = 0.05  # of a region's weight
+NOTABLE_GAP = 0.05  # of a region's weight
 
 
 class RegionAverages(Average):
@@ -41,9 +41,10 @@ class RegionAverages(Average):
     Attributes
     ----------
     weight : ndarray
-        Each region's total of the weights, such as its population. With no weights, its area in cells.
+        Each region's total of the weights, such as its population. With no weights, a multiple of its area.
     missing_share : ndarray
-        How much of that is in cells that lack an input, and so is not in the average.
+        How much of that is in cells that lack an input, and so is not in the average. A part of a region that is
+        off the rasters counts by its area.
     """
 
     def __init__(
@@ -64,7 +65,7 @@ class RegionAverages(Average):
 
     def write(self, output: StrPath | None = None, level: float = 0.95, exceed: Sequence[float] = ()) -> None:
         """Write `columns` as a table or, to .geojson or .gpkg, with the outlines."""
-        check_output(output, [])
+        check_output(output, [self.outlines.path])
         if output is not None and Path(output).suffix.lower() in WRITTEN:
             self.outlines.write(output, self.columns(level, exceed))
         else:
@@ -84,20 +85,20 @@ class _Weights:
         """Take the weights' grid, or the first raster's, or else a plain one around the outlines."""
         if layer:
             across = max((each.grid.cells_across(layer.grid) for each in scene.layers.values()), default=1)
-            most = np.clip(
-                np.sqrt(_MOST_SUBDIVIDED / layer.grid.height / layer.grid.width), 1, _MOST_SUBDIVISION
-            )
+            n_cells = Overlay(outlines, layer.grid).areas.sum() + 1
+            most = np.clip(np.sqrt(_MOST_SUBDIVIDED / n_cells), 1, _MOST_SUBDIVISION)
             n = int(np.clip(np.rint(across), 1, most))
             return cls(layer.grid.subdivided(n), layer, n)
         if scene.layers:
             return cls(next(iter(scene.layers.values())).grid)
+        training = scene.model.training_
+        outlines = outlines.to(training.crs).around(training.space.box[scene.place[:1] or 0].mean())
         return cls(Grid.north_up(outlines.crs, outlines.box, _PLAIN_SIDE, _PLAIN_SIDE))
 
     def within(self, window: Window) -> Array:
         """Return the weight of each of a window's cells."""
         if not self.layer:
-            turn, north = turn_of(self.grid.crs), self.grid.centres(window)[:, 1]
-            return np.cos(north * (2 * np.pi / turn)).clip(0) if turn else np.ones(len(north))
+            return ground_areas(self.grid.centres(window), self.grid.crs)
         rows, columns = (np.arange(each.start, each.stop) // self.n for each in window)
         block = np.nan_to_num(
             self.layer.read((slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)))
@@ -156,8 +157,10 @@ class _Tally:
         return Average(view, "group", names, mean, draws, self.extrapolated[kept] / self.known[kept])
 
 
-def _pieces(overlay: Overlay, weights: _Weights, window: Window) -> Iterator[tuple[int, Array, Array]]:
-    """Yield each region's cells in a window, and its weight in each."""
+def _pieces(
+    overlay: Overlay, weights: _Weights, window: Window, areas: Array
+) -> Iterator[tuple[int, Array, Array]]:
+    """Yield each region's cells in a window, and its weight in each. Their number is added to its one of `areas`."""
     if shares := list(overlay.shares(window)):
         values = weights.within(window)
         for region, cells, share in shares:
@@ -165,6 +168,7 @@ def _pieces(overlay: Overlay, weights: _Weights, window: Window) -> Iterator[tup
                 raise ValueError(
                     f"{weights.layer.name} has the weight {least:g}. If that means no data, mark it so in the file."
                 )
+            areas[region] += share.sum()
             yield region, cells, values[cells] * share
 
 
@@ -203,12 +207,16 @@ def average_regions(
     outlines, rng = Outlines.read(regions, by), generator(random_state)
     check_size(len(outlines.names), 2 * whole(n_draws, "n_draws", 2) * (len(model.classes_) - 1), "regions")
     with Scene.of(model, rasters, at) as scene, opened({} if weights is None else {0: weights}) as counted:
+        if outlines.crs is None:
+            systems = [each.grid.crs for each in (*scene.layers.values(), *counted.values())]
+            outlines = outlines.to(next(filter(None, systems), model.training_.crs))
+        on_grid = np.zeros(len(outlines.names))
         population = _Weights.choose(scene, counted.get(0), outlines)
         overlay, tally = Overlay(outlines, population.grid), _Tally(model, len(outlines.names), rng)
         with progress("Averaging", len(windows := population.grid.windows(2))) as advance:
             for window in windows:
                 wanted = np.zeros(np.prod([each.stop - each.start for each in window]), bool)
-                for _, cells, own in (pieces := list(_pieces(overlay, population, window))):
+                for _, cells, own in (pieces := list(_pieces(overlay, population, window, on_grid))):
                     wanted[cells[own > 0]] = True
                 tally.add(pieces, *scene.inputs(population.grid, window, wanted))
                 advance()
@@ -228,12 +236,12 @@ def average_regions(
         )
     outlines, missing = (
         replace(outlines, names=outlines.names[kept], shapes=outlines.shapes[kept]),
-        1 - tally.known[kept] / tally.weight[kept],
+        1 - tally.known[kept] / tally.weight[kept] * np.minimum(on_grid[kept] / overlay.areas[kept], 1),
     )
-    if len(gappy := outlines.names[missing > _NOTABLE_GAP]):
+    if len(gappy := outlines.names[missing > NOTABLE_GAP]):
         warnings.warn(
-            f"Over {_NOTABLE_GAP:.0%} of the weight is in cells that lack an input, in {_listed(gappy)}.",
+            f"Over {NOTABLE_GAP:.0%} of the weight lacks an input or is off the rasters, in {_listed(gappy)}.",
             stacklevel=2,
         )
     found = tally.average(kept, outlines.names, n_draws, rng)
-    return RegionAverages(found, outlines, by or "region", tally.weight[kept], missing.round(9) + 0.0)
+    return RegionAverages(found, outlines, by or "region", tally.weight[kept], missing.round(5) + 0.0)

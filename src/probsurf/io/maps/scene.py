@@ -53,6 +53,8 @@ class Scene:
         """Open the rasters, by the inputs' names."""
         names, held = model.training_.inputs.names, model.training_.held(at)
         paths = {position(names, name, "The model"): path for name, path in (rasters or {}).items()}
+        for j in set(paths) & set(held):
+            raise ValueError(f"{names[j]!r} has both a raster and a value to hold. Give one of them.")
         place = [] if set(coordinates(model)) & {*paths, *held} else coordinates(model)
         if absent := [name for j, name in enumerate(names) if j not in {*paths, *held, *place}]:
             raise ValueError(f"The model also needs {absent}. Give each a raster, or one value with --at.")

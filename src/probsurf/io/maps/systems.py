@@ -86,6 +86,17 @@ def around(points: Array, crs: str | None, east: float) -> Array:
     return points
 
 
+def ground_areas(points: Array, crs: str | None) -> Array:
+    """Return the area on the ground of a small square of coordinates at each point, short of a factor."""
+    if turn := turn_of(crs):
+        return np.cos(points[:, 1] * (2 * np.pi / turn)).clip(0)
+    if crs is None:
+        return np.ones(len(points))
+    projection = library("pyproj").Proj(crs)
+    scales = projection.get_factors(*projection(*points.T.copy(), inverse=True)).areal_scale
+    return np.asarray(np.nan_to_num(1 / scales))
+
+
 def check_fits(crs: str | None, is_sphere: bool) -> None:
     """Refuse a system that a sphere's longitudes and latitudes could not be in."""
     if is_sphere and crs is not None and turn_of(crs) != 360:

@@ -16,7 +16,7 @@ from probsurf.io.maps.grids import Grid
 from probsurf.io.maps.outlines import Outlines, Overlay
 from probsurf.io.maps.regions import RegionAverages
 from probsurf.io.maps.scene import Scene
-from probsurf.io.maps.systems import moved, turn_of
+from probsurf.io.maps.systems import around, moved, turn_of
 from probsurf.io.tables.writing import StrPath
 from probsurf.plots.common import shown_data, subject
 from probsurf.plots.maps import colour_range
@@ -28,10 +28,10 @@ _MARGIN = 0.02  # of the map, around its outlines
 _DETAIL = 1500  # parts of the map's width, to which outlines are drawn
 
 
-def _box_of(grid: Grid, crs: str | None) -> Array:
-    """Return the box around a grid, in another system."""
+def _box_of(grid: Grid, crs: str | None, east: float) -> Array:
+    """Return the box around a grid, in another system and with longitudes nearest to one."""
     steps = np.mgrid[0:1:41j, 0:1:41j].reshape(2, -1).T * [grid.width, grid.height]
-    points = moved(grid.coordinates(steps), grid.crs, crs)
+    points = around(moved(grid.coordinates(steps), grid.crs, crs), crs, east)
     return extremes(points[~np.isnan(points[:, 0])])
 
 
@@ -41,10 +41,11 @@ def _framed(
     """Return the map of a window, or else the outlines, the first raster, or the data. It is in the model's system."""
     training = model.training_
     crs = training.crs or (first or outlines or training).crs
+    middle = training.extent[training.place[0]].mean() if training.place else 0.0
     if outlines:
-        box = (outlines := outlines.to(crs)).box
+        box = (outlines := outlines.to(crs).around(middle)).box
     else:
-        box = _box_of(first, crs) if first else training.extent[training.place]
+        box = _box_of(first, crs, middle) if first else training.extent[training.place]
     box = (
         box + _MARGIN * np.where(np.diff(box), np.diff(box), 1) * [-1, 1]
         if window is None
@@ -81,6 +82,10 @@ class Atlas:
         extrapolate: bool = False,
     ) -> "Atlas":
         """Predict over the ground or, if there are no rasters for the inputs that would need them, at the sites."""
+        if label is None and len(model.classes_) > 2:
+            raise ValueError(
+                f"These maps show one class. Name one of {model.classes_.tolist()[:8]} with --label."
+            )
         training, view = model.training_, model.view_of(label)
         if not rasters and not training.place:
             raise ValueError("A map needs rasters, or a model whose inputs include a place.")
@@ -170,7 +175,10 @@ class Atlas:
     def regions(self, found: RegionAverages, t: float | None) -> list[Figure]:
         """Return maps of the regions' averages, and of the chance that each exceeds `t`."""
         ground = replace(
-            self.ground, rings=found.outlines.to(self.grid.crs).rings(np.ptp(self.ground.box[0]) / _DETAIL)
+            self.ground,
+            rings=found.outlines.to(self.grid.crs)
+            .around(self.ground.box[0].mean())
+            .rings(np.ptp(self.ground.box[0]) / _DETAIL),
         )
         figures = [
             ground.regions(

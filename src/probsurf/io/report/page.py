@@ -5,7 +5,6 @@ from copy import copy
 from dataclasses import replace
 from html import escape
 from importlib.resources import files
-from os import PathLike
 from string import Template
 from typing import Any
 
@@ -20,8 +19,8 @@ from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.slicing import coordinates, curve_column
 from probsurf.estimators.summary import describe
 from probsurf.io.crossings import crossing_table
-from probsurf.io.maps.outlines import Outlines
-from probsurf.io.maps.regions import RegionAverages, average_regions
+from probsurf.io.maps.outlines import Outlines, file_of
+from probsurf.io.maps.regions import NOTABLE_GAP, RegionAverages, average_regions
 from probsurf.io.report import findings
 from probsurf.io.report.atlas import Atlas
 from probsurf.io.report.findings import percent
@@ -201,6 +200,7 @@ def _regions(atlas: Atlas, found: RegionAverages, is_weighted: bool, t: float | 
         f"{100 * level:g}% interval",
         *([] if t is None else [f"Chance above {100 * t:g}%"]),
     ]
+    has_gaps = bool(found.missing_share.max() > NOTABLE_GAP)
     rows = [
         [
             f"{found.names[k]}{' *' * bool(found.extrapolated[k])}",
@@ -211,12 +211,14 @@ def _regions(atlas: Atlas, found: RegionAverages, is_weighted: bool, t: float | 
                 for each in chance
             ),
             *[f"{found.weight[k]:,.0f}"] * is_weighted,
+            *[f"{found.missing_share[k]:.0%}"] * has_gaps,
         ]
         for k in np.argsort(-mean, kind="stable")
     ]
     words = f"Each is an average over its region, weighted by {'population' if is_weighted else 'area'}."
     words += " A star marks a region that mostly has no data nearby." * bool(found.extrapolated.any())
-    listed = table(header + ["Population"] * is_weighted, rows)
+    words += " Parts of some regions lack an input, and are left out of their averages." * has_gaps
+    listed = table(header + ["Population"] * is_weighted + ["Left out"] * has_gaps, rows)
     maps = images(atlas.regions(found, t), "Maps of the regions")
     return f'<h2>Regions</h2>{maps}{paragraph(words)}<div class="long">{listed}</div>'
 
@@ -261,7 +263,8 @@ def write_report(
         [
             weights,
             *(rasters or {}).values(),
-            *(each for each in (mask, regions) if isinstance(each, str | PathLike)),
+            file_of(mask),
+            file_of(regions),
         ],
     )
     if regions is None and (by or weights):
