@@ -16,10 +16,14 @@ _MOST_CLASS_MAPS, _MOST_LEVEL_MAPS = 5, 4
 
 
 def _map_panels(
-    figure: Figure, n: int, model: DecidingEstimator, inputs: Any, columns: int = 0
+    figure: Figure, n: int, model: DecidingEstimator, where: dict[str, Any], columns: int = 0
 ) -> list[Axes]:
     """Return axes of about the maps' own shape, with wide maps in fewer columns."""
-    shape = float(np.clip(height_over_width(map_slice(model, inputs, None, 2)), 0.35, 2))
+    shape = float(
+        np.clip(
+            height_over_width(map_slice(model, where.get("inputs"), None, 2, where.get("window"))), 0.35, 2
+        )
+    )
     width = 3.8 / np.sqrt(shape)
     return panels(
         figure, n, width + 1.8, width * shape + 0.7, columns or (3 if shape > 0.6 and n != 4 else 2)
@@ -44,9 +48,7 @@ def _maps(
         _levels(model, where),
         {"mean": None, "width": None} | ({} if t is None else {"exceedance": t}),
     )
-    axes = _map_panels(
-        figure, len(rows) * len(shows), model, where.get("inputs"), len(shows) * (len(rows) > 1)
-    )
+    axes = _map_panels(figure, len(rows) * len(shows), model, where, len(shows) * (len(rows) > 1))
     for k, (show, limit) in enumerate(shows.items()):
         images = [
             surface(model, show, t=limit, level=level, label=label, data=not k, ax=ax, **each)["image"]
@@ -93,7 +95,7 @@ def overview(
         figure.supxlabel(f"The inputs that a panel does not show {words}", fontsize="small", wrap=True)
     elif label is None and len(model.classes_) > 2:
         commonest = model.classes_[np.argsort(-model.training_.data.totals)[:_MOST_CLASS_MAPS]].tolist()
-        first, *others = _map_panels(figure, 1 + len(commonest), model, inputs)
+        first, *others = _map_panels(figure, 1 + len(commonest), model, where)
         class_regions(model, ax=first, **where)
         for ax, each in zip(others, commonest, strict=True):
             surface(model, label=each, data=False, ax=ax, **where)

@@ -17,9 +17,10 @@ def image(figure: Figure, description: str) -> str:
     return f'<img alt="{escape(description)}" src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
 
 
-def images(figures: Iterable[Figure], description: str) -> str:
-    """Return figures side by side, or on a narrow screen one above another."""
-    return side_by_side(*(image(each, description) for each in figures))
+def images(figures: Sequence[Figure], description: str) -> str:
+    """Return tall figures side by side, where the screen has room, and wide ones one above another."""
+    parts = [image(each, description) for each in figures]
+    return side_by_side(*parts) if figures[0].get_figheight() > figures[0].get_figwidth() else "".join(parts)
 
 
 def paragraph(words: str) -> str:
