@@ -18,9 +18,8 @@ _N_CURVES = 8192  # from the prior; the posterior weights them
 # of this scale in steps, so that all of them may be too low or too high.
 _USUAL_RISE, _DRUG_SD, _STEP_SD, _STRAY = 0.75, 0.4, 0.4, 0.8
 _CLIFF_SHARE, _CLIFF = 0.04, 2.5  # of the steps rise by an exponential amount more, with this mean
-_TO_SHUN = (
-    0.975  # the highest dose tried is not chosen if its own patients make it this likely to pass the target
-)
+# The highest dose tried is not chosen if its own patients make it this likely to pass the target.
+_TO_SHUN = 0.975
 # A cohort gets the dose with the highest P(best) · P(no overdose)^caution / (treated + head start)^spread. The divisor
 # shares patients among the doses that are in doubt, which tells them apart sooner.
 _CAUTION, _HEAD_START, _SPREAD = 1.3, 3, 1.5

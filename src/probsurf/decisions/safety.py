@@ -11,9 +11,8 @@ from probsurf.data.space import Space, first_columns
 from probsurf.posterior import Posterior
 from probsurf.runtime.threads import blocks
 
-_STEP_ODDS = (
-    3.0  # how much one step up is taken to multiply the odds, where the model cannot say: as from 10% to 25%
-)
+# How much one step up is taken to multiply the odds, where the model cannot say: as from 10% to 25%.
+_STEP_ODDS = 3.0
 _SURE = 0.9  # more than any usual prior gives
 _MOST_BARRIERS = 300  # unsafe candidates that are looked for on the way to the others, beside the tested ones
 _PAIRS_AT_ONCE = 1 << 21

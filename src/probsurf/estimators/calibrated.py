@@ -4,27 +4,22 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from probsurf.data.boxes import bulk_box
-from probsurf.data.checks import Array, generator, one_of, whole
+from probsurf.data.checks import Array, generator
 from probsurf.data.fields import checked_number
 from probsurf.data.locations import Locations
-from probsurf.data.samples import Abridged, sample
-from probsurf.decisions.estimates import ANY_NUMBER, Estimates, check_size
+from probsurf.data.samples import Abridged
+from probsurf.decisions.estimates import Estimates
 from probsurf.estimators.carrying import carry_over
+from probsurf.estimators.coefficients import coefficients_of
 from probsurf.estimators.describing import Caution, Shares
 from probsurf.estimators.formula import (
-    check_monotone_terms,
-    read_dispersion,
-    read_limits,
-    read_monotone,
-    read_terms,
-    read_test,
+    read_specification,
 )
 from probsurf.estimators.kernel import KernelEstimator
 from probsurf.estimators.summary import Lines
@@ -35,14 +30,11 @@ from probsurf.latent.description import lengthscales
 from probsurf.latent.drawn import Drawn
 from probsurf.latent.fitted import Calibrated, Scores
 from probsurf.latent.monotone.fitting import fit_monotone
-from probsurf.latent.specification import Specification
-from probsurf.posterior import BetaPosterior, DrawBlock, Posterior, View
-from probsurf.posterior.bounded import BoundedPosterior, probabilities
+from probsurf.latent.monotone.trends import contrary_columns
+from probsurf.posterior import DrawBlock, Posterior, View
 from probsurf.posterior.joint import ScoreField
 from probsurf.posterior.recording import Recording
-from probsurf.runtime.threads import blocks, run_all, use_threads
-from probsurf.sums import Placement
-from probsurf.sums.kernels import NAMES, Kernel, make_kernel
+from probsurf.runtime.threads import use_threads
 
 MAX_INPUTS = 250  # each adds hyperparameters and features, so the time grows as the cube
 # `partial_fit` retunes once the data have grown by this factor, so all its tuning costs about five final fits.
@@ -52,11 +44,6 @@ _MOST_LISTED = 30  # levels, in a report's table
 _OUTGROWN = 0.1  # of an input's range
 _NOTABLE_DISPERSION = 0.01  # it doubles the variance of a count of 100 trials
 _TESTED_ROWS, _CONTRARY = 500, 6.0  # rows, and binomial sds of a trend that mere dispersion seldom gives
-_POINTS_AT_ONCE, _TASKS_AT_ONCE = 256, 16  # of joint draws: 4 MB in a task
-
-
-def _log_odds_at(model: Drawn, points: Array, placement: Placement, rows: slice) -> Array:
-    return model.log_odds(points[rows], placement)
 
 
 class CalibratedKernelProcess(KernelEstimator):
@@ -211,24 +198,14 @@ class CalibratedKernelProcess(KernelEstimator):
                 f"X has {self.n_features_in_:,} inputs, and the calibrated model's limit is {MAX_INPUTS}. "
                 "Use fewer, or the published process, which has no such limit."
             )
-        space, data, kernel = self._training.space, self._training.data, None
-        if one_of(self.kernel, "kernel", ("auto", *NAMES)) != "auto":
-            kernel = make_kernel(self.kernel, len(space.metric.inverse))
+        space, data = self._training.space, self._training.data
+        specification = read_specification(
+            self.get_params(), self._training, len(self.classes_), self._positive
+        )
         if not len(data):
             raise ValueError(
                 "With no trials there is nothing to tune on. BetaKernelProcess can start from a prior."
             )
-        assert kernel is None or isinstance(kernel, Kernel)
-        names, n_classes = self._training.inputs.names, len(self.classes_)
-        test = read_test(self.sensitivity, self.specificity, n_classes, self._positive)
-        specification = Specification(
-            kernel,
-            read_dispersion(self.dispersion),
-            *read_terms(self.terms, space.parts, names),
-            read_limits(self.floor, self.ceiling, test, n_classes),
-            read_monotone(self.monotone, space.parts, names, n_classes, self._positive),
-        )
-        check_monotone_terms(specification, space.parts, names)
         fitting = fit_monotone if specification.monotone else calibrate
         model = fitting(data, space.parts, self._training.category_sizes, specification, self._placement())
         if isinstance(model, Calibrated) and specification.recording.is_described:
@@ -273,21 +250,13 @@ class CalibratedKernelProcess(KernelEstimator):
             )
 
     def _warn_of_contrary_trends(self) -> None:
-        """Warn where the residuals trend clearly against a monotone input's direction."""
-        if not (signs := self.monotone_columns()):
-            return
-        some = sample(self._training.data, _TESTED_ROWS, by_trials=True).locations
-        p = self._posterior(some.x, self.view()).predictive(1, some.exposure).mean
-        residuals, variances = some.counts[:, self._positive] - some.trials * p, some.trials * p * (1 - p)
-        for j, sign in signs.items():
-            ranks = np.searchsorted(np.sort(some.x[:, j]), some.x[:, j])
-            centred = ranks - np.average(ranks, weights=variances)
-            if -sign * centred @ residuals > _CONTRARY * np.sqrt(centred**2 @ variances) + 1e-9:
-                name, way = self._training.inputs.names[j], "fall" if sign > 0 else "rise"
-                warnings.warn(
-                    f"The data {way} with {name!r}, against monotone. Check its direction, and the class counted.",
-                    stacklevel=5,
-                )
+        signs, posterior_at = self.monotone_columns(), partial(self._posterior, view=self.view())
+        for j in contrary_columns(self._training.data, signs, self._positive, posterior_at):
+            name, way = self._training.inputs.names[j], "fall" if signs[j] > 0 else "rise"
+            warnings.warn(
+                f"The data {way} with {name!r}, against monotone. Check its direction, and the class counted.",
+                stacklevel=5,
+            )
 
     def _keep(self, model: Calibrated | Drawn, tuned_at: dict[str, float]) -> None:
         self._model, self._tuned_at, chart = model, tuned_at, model.chart
@@ -308,39 +277,12 @@ class CalibratedKernelProcess(KernelEstimator):
         return largest.sums(self._placement()).choice(largest.metric) if largest else "exact"
 
     def _posterior(self, x: Array, view: View) -> Posterior:
-        model, placement = self._model, self._placement()
-        recording = replace(model.parameters.recording, positive=self._positive)
-        if isinstance(model, Calibrated):
-            alpha, beta, extrapolated = model.shapes(x, placement)
-            is_binary = len(self.classes_) == 2
-            return BetaPosterior(
-                view, extrapolated, alpha, beta, self.dispersion_, recording if is_binary else None
-            )
-        points = model.prepared().chart.points(x)
-        return BoundedPosterior(
-            view,
-            model.extrapolated(x, points, placement),
-            partial(_log_odds_at, model, points, placement),
-            recording,
-            model.parameters.limits,
-            self.dispersion_,
-        )
+        return self._model.posterior(x, view, self._positive, self._placement())
 
     def _surfaces(self, x: Array, n_draws: int, rng: np.random.Generator, view: View) -> Iterator[DrawBlock]:
-        if isinstance(model := self._model, Calibrated):
-            yield from super()._surfaces(x, n_draws, rng, view)
-            return
-        picks, points = np.resize(rng.permutation(model.prepared().n_draws), n_draws), model.chart.points(x)
-        recording, limits = model.parameters.recording, model.parameters.limits
-
-        def draw(task: tuple[slice, slice]) -> Array:
-            log_odds = model.log_odds(points[task[1]], self._placement(), picks[task[0]])
-            return np.moveaxis(probabilities(log_odds, recording, limits[:, picks[task[0]]], view), -1, 0)
-
-        tasks = list(product(blocks(n_draws, model.n_draws), blocks(len(x), _POINTS_AT_ONCE)))
-        for wave in blocks(len(tasks), _TASKS_AT_ONCE):
-            for (draws, rows), values in zip(tasks[wave], run_all(draw, tasks[wave]), strict=True):
-                yield draws, np.arange(rows.start, rows.stop), values
+        if isinstance(self._model, Drawn):
+            return self._model.joint_draws(x, n_draws, rng, view, self._placement())
+        return super()._surfaces(x, n_draws, rng, view)
 
     def _score_points(self, x: Array) -> Array:
         return self._model.chart.points(x)
@@ -352,38 +294,13 @@ class CalibratedKernelProcess(KernelEstimator):
     def coefficients(self, *, n_draws: int = 4000, random_state: Any = None) -> Estimates:
         """Return log odds ratios: for one unit of each `Linear` input, and for each level against its category's first.
 
-        The result's `names` are such as ``rain``, ``sex=m`` and, for a natural log, ``log(dose)``. A time's unit
-        is the second. If a category
-        interacts, its levels' log odds are averaged over the training rows. With more than two classes, each class's
-        odds are against the rest.
+        The result's `names` are such as ``rain``, ``sex=m`` and, for a natural log, ``log(dose)``. A time's unit is
+        the second. If a category interacts, its levels' log odds are averaged over the training rows. With more than
+        two classes, each class's odds are against the rest.
         """
-        inputs, model, chart = self.training_.inputs, self._model, self._model.chart
-        columns = [part.columns[0] for part in chart.space.parts]
-        used = {
-            g for finding in self._model.findings for g in finding.parts if columns[g] in inputs.categories
-        }
-        levels = {g: inputs.categories[columns[g]] for g in sorted(used)}
-        slopes = [chart.space.parts[each.parts[0]] for each in self._model.findings if each.kind == "linear"]
-        names = [
-            ("log({})" if part.kind == "log" else "{}").format(inputs.names[part.columns[0]])
-            for part in slopes
-        ]
-        names += [f"{inputs.names[columns[g]]}={label}" for g, labels in levels.items() for label in labels]
-        if not names:
-            raise ValueError("The model has no Linear term and no category. For a curve, use effect.")
-        check_size(len(names), whole(n_draws, "n_draws", 2) * len(self.classes_), "coefficients")
-        rows, rng = (
-            chart.points(sample(self._training.data, 1000, by_trials=True).locations.x),
-            self._generator(random_state),
-        )
+        view, rng = self.view(), self._generator(random_state)
         with use_threads(self.n_jobs):
-            sizes = {g: len(labels) for g, labels in levels.items()}
-            values = model.coefficients(sizes, rows, n_draws, rng, self._placement()).transpose(2, 0, 1)
-        if len(self.classes_) == 2:
-            values = (2 * self._positive - 1) * values[..., 0] + 0.0
-        return Estimates(
-            self.view(), "name", np.array(names), values[0], values[1:], np.zeros(len(names)), ANY_NUMBER
-        )
+            return coefficients_of(self._model, self._training, view, n_draws, rng, self._placement())
 
     def odds_ratios(self, level: float) -> dict[str, tuple[float, ...]]:
         """Return the odds ratios of two classes, if the coefficients are few enough to read."""

@@ -23,6 +23,7 @@ from probsurf.latent.fitted import Calibrated
 from probsurf.latent.likelihood import Likelihood
 from probsurf.latent.rows import latent_classes
 from probsurf.latent.specification import Specification
+from probsurf.posterior import View
 from probsurf.sums import Placement
 from probsurf.sums.dense import weights
 from probsurf.sums.kernels import GAUSSIAN, Kernel
@@ -101,7 +102,8 @@ def carry_over(
         calibrate(expected(wanted), space.parts, category_sizes, Specification(), placement),
     )
     for _ in range(_CORRECTIONS):
-        alpha, beta, _ = model.shapes(some.x, placement)
+        found = model.posterior(some.x, View(range(some.counts.shape[1])), 1, placement)
+        alpha, beta = found.alpha, found.beta
         shortfall = wanted - np.log(alpha / beta)[:, latent_classes(n_classes)]
         given = given + np.clip(shortfall, -_LARGEST_CORRECTION, _LARGEST_CORRECTION)
         model = refit(model, expected(given), category_sizes, placement)

@@ -8,14 +8,14 @@ import numpy as np
 
 from probsurf.data.checks import as_floats, one_of, probability
 from probsurf.data.space import Part, column_position
+from probsurf.estimators.training import Training
 from probsurf.latent.specification import Specification
 from probsurf.posterior.recording import Recording
+from probsurf.sums.kernels import NAMES, Kernel, make_kernel
 
 _MOST_COORDINATES = 3  # of a surface for each level
-_LIMIT_PRIOR = (
-    1.0,
-    10.0,
-)  # the Beta shapes of a floor or a lapse rate that is learned: under 26% at odds of 19 to 1
+# The Beta shapes of a floor or a lapse rate that is learned: under 26% at odds of 19 to 1.
+_LIMIT_PRIOR = 1.0, 10.0
 _OF_A_TEST = ("sensitivity", "specificity")
 
 
@@ -34,7 +34,7 @@ class Linear:
     column: Any
 
 
-def read_dispersion(dispersion: Any) -> float | None:
+def _read_dispersion(dispersion: Any) -> float | None:
     """Return the dispersion, or None if it is to be learned."""
     if isinstance(dispersion, str) and dispersion == "auto":
         return None
@@ -56,7 +56,7 @@ def _read_accuracy(value: Any, name: str) -> tuple[float, tuple[float, ...]]:
     return (tested - correct + 1) / (tested + 2), (tested - correct + 1, correct + 1)
 
 
-def read_test(sensitivity: Any, specificity: Any, n_classes: int, positive: int) -> Recording:
+def _read_test(sensitivity: Any, specificity: Any, n_classes: int, positive: int) -> Recording:
     """Return how a test records the `positive` class."""
     (lapse, lapse_prior), (floor, floor_prior) = map(_read_accuracy, (sensitivity, specificity), _OF_A_TEST)
     recording = Recording(floor, 1 - lapse, positive, floor_prior, lapse_prior)
@@ -69,7 +69,7 @@ def read_test(sensitivity: Any, specificity: Any, n_classes: int, positive: int)
     return recording
 
 
-def read_limits(floor: Any, ceiling: Any, test: Recording, n_classes: int) -> Recording:
+def _read_limits(floor: Any, ceiling: Any, test: Recording, n_classes: int) -> Recording:
     """Return the recording for a floor and a ceiling, or the `test` if they are 0 and 1."""
     are_learned = [isinstance(each, str) and each == "auto" for each in (floor, ceiling)]
     low = 0.0 if are_learned[0] else probability(floor, "floor, unless it is 'auto',")
@@ -97,7 +97,7 @@ def read_limits(floor: Any, ceiling: Any, test: Recording, n_classes: int) -> Re
     )
 
 
-def read_monotone(
+def _read_monotone(
     monotone: Any, parts: Sequence[Part], names: Sequence[str], n_classes: int, positive: int
 ) -> tuple[tuple[int, int], ...]:
     """Return each monotone part, with the sign of the slope of the second class's log odds."""
@@ -116,7 +116,7 @@ def read_monotone(
     return tuple(sorted(signs.items()))
 
 
-def check_monotone_terms(specification: Specification, parts: Sequence[Part], names: Sequence[str]) -> None:
+def _check_monotone_terms(specification: Specification, parts: Sequence[Part], names: Sequence[str]) -> None:
     """Refuse terms that could not be kept monotone."""
     signs = dict(specification.monotone)
     for g in signs if specification.terms is not None else ():
@@ -145,7 +145,7 @@ def _parts_of(columns: Sequence[Any], parts: Sequence[Part], names: Sequence[str
     return found
 
 
-def read_terms(
+def _read_terms(
     terms: Any, parts: Sequence[Part], names: Sequence[str]
 ) -> tuple[tuple[tuple[int, ...], ...] | None, tuple[int, ...]]:
     """Return a `Specification`'s terms and linear parts. A term for each level brings the shared one and the levels."""
@@ -177,3 +177,23 @@ def read_terms(
             f"{names[parts[g].columns[0]]!r} is Linear and also in another term, so it has no one slope."
         )
     return tuple(dict.fromkeys(filter(None, groups))), tuple(dict.fromkeys(linear))
+
+
+def read_specification(
+    settings: Mapping[str, Any], training: Training, n_classes: int, positive: int
+) -> Specification:
+    """Check the estimator's settings against its data."""
+    parts, names, kernel = training.space.parts, training.inputs.names, None
+    if one_of(settings["kernel"], "kernel", ("auto", *NAMES)) != "auto":
+        kernel = make_kernel(settings["kernel"], len(training.space.metric.inverse))
+    assert kernel is None or isinstance(kernel, Kernel)
+    test = _read_test(settings["sensitivity"], settings["specificity"], n_classes, positive)
+    specification = Specification(
+        kernel,
+        _read_dispersion(settings["dispersion"]),
+        *_read_terms(settings["terms"], parts, names),
+        _read_limits(settings["floor"], settings["ceiling"], test, n_classes),
+        _read_monotone(settings["monotone"], parts, names, n_classes, positive),
+    )
+    _check_monotone_terms(specification, parts, names)
+    return specification

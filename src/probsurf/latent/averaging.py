@@ -18,9 +18,8 @@ from probsurf.latent.terms.slopes import USUAL_EFFECT
 from probsurf.sums import Placement
 
 _FAINT = 10  # degrees of freedom; a term with more is there beyond doubt
-_LARGE = (
-    1.5  # an sd of log odds; such a term separates the classes, and its normal posterior misleads the test
-)
+# An sd of log odds; such a term separates the classes, and its normal posterior misleads the test.
+_LARGE = 1.5
 _MOST_WEIGHTS = 400  # of a term; the test takes the cube of their number
 _LOG_PRIOR_ODDS = np.log(2)  # that a term is there: users choose inputs that they expect to matter
 # A log amplitude rises by twice its posterior variance, within limits. Under the least rise, no interval changes much.

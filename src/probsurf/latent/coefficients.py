@@ -10,10 +10,8 @@ from probsurf.latent.surface import Surface
 from probsurf.latent.terms import Coefficients
 from probsurf.sums import Placement
 
-_POINTS, _MOST_ROWS = (
-    4000,
-    200,
-)  # a level's coefficient is averaged over up to so many points in all, and rows
+# A level's coefficient is averaged over up to so many points in all, and rows.
+_POINTS, _MOST_ROWS = 4000, 200
 
 
 def _linear(chart: Chart, surface: Surface) -> Iterator[tuple[int, int, float]]:

@@ -3,9 +3,10 @@
 Whatever holds for every draw then holds for the mean and the quantiles too.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,13 @@ from probsurf.latent.neighbourhoods import Neighbourhood
 from probsurf.latent.surface import Surface
 from probsurf.latent.terms import Term
 from probsurf.latent.terms.mesh import Free, Mesh
-from probsurf.runtime.threads import blocks
+from probsurf.posterior import DrawBlock, View
+from probsurf.posterior.bounded import BoundedPosterior, probabilities
+from probsurf.runtime.threads import blocks, run_all
 from probsurf.sums import Placement
 
 N_DRAWS = 1024  # an end of a 95% interval is then known to a twelfth of an sd
+_POINTS_AT_ONCE, _TASKS_AT_ONCE = 256, 16  # of joint draws: 4 MB in a task
 _FELT = 1e-4  # a variance of the log odds, under which a term's noise is not drawn
 
 
@@ -144,6 +148,30 @@ class Drawn:
             [values.mean(axis=1), values[:, np.resize(rng.permutation(self.n_draws), n_draws)]]
         )[:, None]
 
-    def extrapolated(self, x: Array, points: Array, placement: Placement) -> Array:
-        """Say which encoded inputs, with these coordinates, have next to no data nearby."""
-        return lacks_data(self.chart, self.neighbourhoods, x, points, placement)
+    def posterior(self, x: Array, view: View, positive: int, placement: Placement) -> BoundedPosterior:
+        """Return the posterior at encoded inputs. The recording already knows the `positive` class."""
+        points, learned = self.prepared().chart.points(x), self.parameters
+        extrapolated = lacks_data(self.chart, self.neighbourhoods, x, points, placement)
+        log_odds = partial(self._log_odds_of_rows, points, placement)
+        return BoundedPosterior(
+            view, extrapolated, log_odds, learned.recording, learned.limits, learned.dispersion
+        )
+
+    def _log_odds_of_rows(self, points: Array, placement: Placement, rows: slice) -> Array:
+        return self.log_odds(points[rows], placement)
+
+    def joint_draws(
+        self, x: Array, n_draws: int, rng: np.random.Generator, view: View, placement: Placement
+    ) -> Iterator[DrawBlock]:
+        """Yield the draws at encoded inputs in a random order, over again if more are wanted than there are."""
+        picks, points = np.resize(rng.permutation(self.prepared().n_draws), n_draws), self.chart.points(x)
+        recording, limits = self.parameters.recording, self.parameters.limits
+
+        def draw(task: tuple[slice, slice]) -> Array:
+            log_odds = self.log_odds(points[task[1]], placement, own := picks[task[0]])
+            return np.moveaxis(probabilities(log_odds, recording, limits[:, own], view), -1, 0)
+
+        tasks = list(product(blocks(n_draws, self.n_draws), blocks(len(x), _POINTS_AT_ONCE)))
+        for wave in blocks(len(tasks), _TASKS_AT_ONCE):
+            for (draws, rows), values in zip(tasks[wave], run_all(draw, tasks[wave]), strict=True):
+                yield draws, np.arange(rows.start, rows.stop), values

@@ -1,7 +1,7 @@
 """A fitted calibrated model: all that predictions need, and all that a model file holds of it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from probsurf.latent.description import Finding
 from probsurf.latent.margins import beta_shapes
 from probsurf.latent.neighbourhoods import Neighbourhood
 from probsurf.latent.surface import Surface
+from probsurf.posterior import BetaPosterior, View
 from probsurf.posterior.recording import Recording
 from probsurf.runtime.threads import blocks, run_all
 from probsurf.sums import Placement
@@ -87,8 +88,8 @@ class Calibrated:
         ]
         return np.dstack([found[0][..., :1], *(each[..., 1:] for each in found)])
 
-    def shapes(self, x: Array, placement: Placement) -> tuple[Array, Array, Array]:
-        """Return each class's alpha and beta at encoded inputs, ``(points, classes)``, and which are extrapolated."""
+    def posterior(self, x: Array, view: View, positive: int, placement: Placement) -> BetaPosterior:
+        """Return the posterior at encoded inputs. Of two classes, pools are tested for the `positive` one."""
         points, slopes = self.chart.points(x), self.surface.model.terms[0]
 
         def at(rows: slice) -> tuple[Array, Array]:
@@ -99,7 +100,8 @@ class Calibrated:
         shapes, far = zip(*run_all(at, self.surface.tasks(len(points)), "Predicting"), strict=True)
         extrapolated = np.concatenate(far) | lacks_data(self.chart, self.neighbourhoods, x, points, placement)
         alpha, beta = np.concatenate(shapes, axis=1)
-        return alpha, beta, extrapolated
+        recording = replace(self.parameters.recording, positive=positive) if alpha.shape[1] == 2 else None
+        return BetaPosterior(view, extrapolated, alpha, beta, self.parameters.dispersion, recording)
 
 
 @dataclass(frozen=True)

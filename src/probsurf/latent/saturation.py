@@ -15,10 +15,8 @@ from probsurf.latent.margins import logistic_moments
 from probsurf.latent.sites import Sites
 from probsurf.latent.surface import delta_shifts, hyperparameter_variance
 
-_SATURATED, _WIDE = (
-    3.0,
-    2.0,
-)  # a log odds, and a variance from which the normal's tail rules the mean probability
+# A log odds, and a variance from which the normal's tail rules the mean probability.
+_SATURATED, _WIDE = 3.0, 2.0
 _ROUNDS = 12  # each about halves the variance
 # A fit may expect this multiple of the count seen, plus one, plus this much for each degree of freedom there.
 _SLACK, _COUNT_EACH = 1.5, 0.25

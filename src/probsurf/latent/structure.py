@@ -34,9 +34,8 @@ _WHOLE_SD, _WHOLE_RANGE = 1.3, 1.6
 _SMOOTH_COST, _MATERN_COST, _ADDITIVE_COST, _INTERACTION_COST, _DETAIL_COST = -0.7, -1.0, 1.0, -1.5, 7.0
 _UNCLEAR_FIELD, _LEVELS_FIELD = (0.5, 0.4), (0.3, 0.4)  # a first sd and range, where nothing suggests others
 _JOINT_COST = 3.0  # a surface over many inputs is slow, and a niche gains far more than this
-_FEW_TESTS = (
-    3  # among more interactions than this, each is less likely, as well as more likely to pass by chance
-)
+# Among more interactions than this, each is less likely, as well as more likely to pass by chance.
+_FEW_TESTS = 3
 _SURE = 30.0  # a score test's gain that no chance gives
 _ORDER_COST = 1.0  # for each member of an interaction beyond two
 _GROWTH_ROOM = 2  # a category may gain levels before the model is tuned again

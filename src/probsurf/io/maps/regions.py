@@ -27,10 +27,8 @@ from probsurf.runtime.progress import progress
 # Each of a region's two samples has between the first two numbers of cells, so that all have about the third.
 _FEWEST_DRAWN, _MOST_DRAWN, _DRAWN_IN_ALL = 100, 2000, 20_000
 _PLAIN_SIDE = 600  # cells, where no raster sets a grid
-_MOST_SUBDIVISION, _MOST_SUBDIVIDED = (
-    8,
-    2e7,
-)  # of a weight's cell to match finer covariates, and the cells that makes
+# Of a weight's cell to match finer covariates, and the cells that makes.
+_MOST_SUBDIVISION, _MOST_SUBDIVIDED = 8, 2e7
 _KEPT_NOISE = 0.1  # of the samples' own variance stays in, because how much there is can only be estimated
 NOTABLE_GAP = 0.05  # of a region's weight
 

@@ -9,9 +9,8 @@ from probsurf.data.checks import Array
 from probsurf.estimators.training import LON_LAT
 from probsurf.runtime.extras import extra
 
-_ROUND_TRIP = (
-    1e-5  # of a coordinate's size; a point that comes back further off than this is not on the earth
-)
+# Of a coordinate's size; a point that comes back further off than this is not on the earth.
+_ROUND_TRIP = 1e-5
 
 
 def library(module: str) -> Any:

@@ -8,32 +8,26 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-import numpy as np
-from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 
 from probsurf import __version__, plots
 from probsurf.checking.diagnostics import Check, check_model
 from probsurf.data.boxes import extremes
 from probsurf.estimators.deciding import DecidingEstimator
-from probsurf.estimators.slicing import coordinates, curve_column
+from probsurf.estimators.slicing import coordinates
 from probsurf.estimators.summary import describe
-from probsurf.io.crossings import crossing_table
 from probsurf.io.maps.outlines import Outlines, file_of
-from probsurf.io.maps.regions import NOTABLE_GAP, RegionAverages, average_regions
-from probsurf.io.report import findings
+from probsurf.io.maps.regions import average_regions
+from probsurf.io.report import estimates, findings
 from probsurf.io.report.atlas import Atlas
 from probsurf.io.report.findings import percent
-from probsurf.io.report.markup import image, images, paragraph, side_by_side, table
+from probsurf.io.report.markup import image, side_by_side, table
 from probsurf.io.tables.writing import StrPath, check_output
 from probsurf.plots.common import shown_data, subject
 from probsurf.plots.curves import panels
 from probsurf.runtime.atomic import replacing
 
 _FOLDS, _MOST_EFFECTS = 5, 12
-_GREY = "Grey areas have next to no data nearby."
-_TARGETS = (0.1, 0.5, 0.9)
-_MOST_GROUPS, _MOST_LISTED = 12, 40  # what a table can show clearly
 
 
 def _effects(model: DecidingEstimator, level: float, label: Any) -> str:
@@ -52,64 +46,6 @@ def _effects(model: DecidingEstimator, level: float, label: Any) -> str:
         rows = ((name, *(f"{value:.3g}" for value in values)) for name, values in ratios.items())
         parts.append(table(("Input or level", "Odds ratio", f"{100 * level:g}% from", "to"), rows))
     return "<h2>Effects</h2>" + "".join(parts) if parts else ""
-
-
-def _cell(value: Any) -> Any:
-    """Return a crossing or an end of its interval, to three digits."""
-    if not np.isfinite(value):
-        return "out of range"
-    return value.astype("datetime64[m]") if isinstance(value, np.datetime64) else float(f"{value:.3g}")
-
-
-def _crossings(model: DecidingEstimator, t: float | None, level: float) -> str:
-    """Return where a curve crosses the usual levels, and its data if they are few enough to list."""
-    training = model.training_
-    if (j := curve_column(model)) is None or max(training.category_sizes, default=0) > _MOST_GROUPS:
-        return ""
-    name, parts = training.inputs.names[j], []
-    is_relative = "floor" in model.summary().facts
-    if np.ptp(training.space.extent[j]):
-        found = crossing_table(
-            model,
-            sorted({*_TARGETS, *([t] if t and not is_relative else [])} - {1}),
-            level=level,
-            relative=is_relative,
-        )
-        *groups, targets, estimates, lowers, uppers, _ = found.values()
-        rows = [
-            (*labels, percent(target), *map(_cell, values))
-            for *labels, target, values in zip(
-                *groups, targets, zip(estimates, lowers, uppers, strict=True), strict=True
-            )
-            if np.isfinite(values[0])
-        ]
-        heading = "Share of the way from floor to ceiling" if is_relative else "Probability"
-        header = (
-            *list(found)[: len(groups)],
-            heading,
-            f"First reached at {name}",
-            f"{100 * level:g}% from",
-            "to",
-        )
-        parts += ["<h2>Crossings</h2>", table(header, rows)] if rows else []
-    if training.data.n_places <= _MOST_LISTED:
-        data, s = shown_data(model), model.view_of().positive
-        data = data.take(np.lexsort([data.x[:, j], *np.delete(data.x, j, axis=1).T]))
-        columns = training.inputs.decode(data.x)
-        rows = list(
-            zip(
-                *columns.values(),
-                data.counts[:, s],
-                data.trials,
-                map(percent, data.counts[:, s] / data.trials),
-                strict=True,
-            )
-        )
-        parts += [
-            "<h2>The counts</h2>",
-            table((*columns, subject(model, model.view_of()), "Out of", "Share"), rows),
-        ]
-    return "".join(parts)
 
 
 def _checks(model: DecidingEstimator, check: Check | None, has_counts: bool) -> str:
@@ -157,70 +93,6 @@ def _data(model: DecidingEstimator) -> str:
         (name, n, percent(n / data.totals.sum())) for name, n in zip(names, data.totals.tolist(), strict=True)
     ]
     return side_by_side(table(("Input", "Range"), ranges), table(("Outcome", "Count", "Share"), counts))
-
-
-def _overview(model: DecidingEstimator, t: float | None, level: float, view: dict[str, Any]) -> str:
-    """Return the figure that suits a model with no ground to map, and its caption."""
-    figure = plots.overview(model, t=t, level=level, **view)
-    if figure.axes[0].images or figure.axes[0].findobj(QuadMesh):
-        caption = f"Markers show where there are data. {_GREY} "
-        caption += f"The wider the {100 * level:g}% interval, the less is known."
-    else:
-        caption = f"The line is the estimate, and the band is its {100 * level:g}% interval. "
-        caption += "It is dotted where there are next to no data."
-        others = "held fixed" if view.get("at") else "averaged over the data"
-        caption += f" In each panel the other inputs are {others}." * (
-            len(figure.axes) > 1 or bool(view.get("at"))
-        )
-    return image(figure, "The estimate") + paragraph(caption)
-
-
-def _maps(atlas: Atlas, t: float | None, level: float, at: Mapping[Any, Any] | None) -> str:
-    if atlas.cells is None:
-        words = "The estimate is shown at the sites only, as the other inputs are not known between them."
-    else:
-        words = _GREY * bool(atlas.posterior.extrapolated.any())
-    words += "".join(f" {name} is held at {describe(value)}." for name, value in (at or {}).items())
-    words += " Larger markers have more observations." * bool(atlas.model.training_.place)
-    return (
-        images(atlas.estimate(), f"Maps of {atlas.about}")
-        + paragraph(words)
-        + images(atlas.uncertainty(level, t), "Maps of the uncertainty")
-        + paragraph(f"The wider the {100 * level:g}% interval, the less is known.")
-    )
-
-
-def _regions(atlas: Atlas, found: RegionAverages, is_weighted: bool, t: float | None, level: float) -> str:
-    """Return the regions' maps, and their table, the highest first."""
-    columns = [found.mean, *found.interval(level), *([] if t is None else [found.exceedance(t)])]
-    mean, lower, upper, *chance = map(atlas.of_class, columns)
-    header = [
-        "Region",
-        "Estimate",
-        f"{100 * level:g}% interval",
-        *([] if t is None else [f"Chance above {100 * t:g}%"]),
-    ]
-    has_gaps = bool(found.missing_share.max() > NOTABLE_GAP)
-    rows = [
-        [
-            f"{found.names[k]}{' *' * bool(found.extrapolated[k])}",
-            percent(mean[k]),
-            f"{percent(lower[k])} to {percent(upper[k])}",
-            *(
-                "under 1%" if each[k] < 0.01 else "over 99%" if each[k] > 0.99 else f"{each[k]:.0%}"
-                for each in chance
-            ),
-            *[f"{found.weight[k]:,.0f}"] * is_weighted,
-            *[f"{found.missing_share[k]:.0%}"] * has_gaps,
-        ]
-        for k in np.argsort(-mean, kind="stable")
-    ]
-    words = f"Each is an average over its region, weighted by {'population' if is_weighted else 'area'}."
-    words += " A star marks a region that mostly has no data nearby." * bool(found.extrapolated.any())
-    words += " Parts of some regions lack an input, and are left out of their averages." * has_gaps
-    listed = table(header + ["Population"] * is_weighted + ["Left out"] * has_gaps, rows)
-    maps = images(atlas.regions(found, t), "Maps of the regions")
-    return f'<h2>Regions</h2>{maps}{paragraph(words)}<div class="long">{listed}</div>'
 
 
 def write_report(
@@ -298,9 +170,9 @@ def write_report(
             model, rasters, outlines, at=at, label=label, window=view.get("window"), extrapolate=extrapolate
         )
     estimate = (
-        _maps(atlas, t, level, at)
+        estimates.maps(atlas, t, level, at)
         if atlas
-        else _overview(model, t, level, view) + _crossings(model, t, level)
+        else estimates.overview(model, t, level, view) + estimates.crossings(model, t, level)
     )
     check = (
         check_model(model, n_splits=_FOLDS, level=level)
@@ -316,7 +188,7 @@ def write_report(
         title=escape(title or about),
         lead=escape(findings.lead(model)),
         estimate=estimate,
-        regions=_regions(atlas, found, weights is not None, t, level) if atlas and found else "",
+        regions=estimates.regions(atlas, found, weights is not None, t, level) if atlas and found else "",
         cautions="".join(
             f"<li>{escape(each)}</li>"
             for each in findings.cautions(model, check, atlas.posterior if atlas else None)

@@ -30,10 +30,8 @@ from probsurf.posterior.special import logistic
 from probsurf.sums import Placement
 
 _MOST_ROWS = 3000  # for the counts' own likelihood, which goes through them all at every step
-_DRAWS_EACH, _DRAWS_BESIDE_TERMS = (
-    16,
-    8,
-)  # from each chain; a draw of other terms costs far more to predict from
+# From each chain; a draw of other terms costs far more to predict from.
+_DRAWS_EACH, _DRAWS_BESIDE_TERMS = 16, 8
 _WATCHED = 40  # rows, at which the chains are compared
 
 
