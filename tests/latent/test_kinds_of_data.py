@@ -241,3 +241,9 @@ def test_partial_fit_believes_a_new_level_that_is_unlike_the_others(rng, n_level
     new = np.column_stack([rng.random(100), np.full(100, n_levels)])
     model.partial_fit(new, rng.binomial(20, p := expit(new[:, 0] + 1)), 20)
     assert scores(model, new, p)[0] < 0.025
+
+
+def test_flags_that_fill_little_of_their_table():
+    x = np.repeat([[0, 0, 0, 0], [1, 1, 1, 1]], 2, axis=0)
+    mean = CalibratedKernelProcess().fit(x, [10, 12, 40, 38], trials=50).posterior(x).mean
+    np.testing.assert_allclose(mean, [0.22, 0.22, 0.78, 0.78], atol=0.06)

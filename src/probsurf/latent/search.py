@@ -91,7 +91,7 @@ class Search:
         if not all(len(axes) == 1 and len(np.unique(rows.points[:, axes])) == 2 for axes in flags):
             return False
         n_cells, sizes = len(one_of_each(rows.points)), [*self.summaries.category_sizes, *[2] * len(flags)]
-        return bool(sizes) and _FILLED * np.prod(sizes, dtype=float) < n_cells > len(rows) / _REPLICATED
+        return bool(sizes and _FILLED * np.prod(sizes, dtype=float) < n_cells > len(rows) / _REPLICATED)
 
     def _first_likelihood(self) -> Likelihood:
         """Return the likelihood, with no dispersion if it could not be told from the categories' effects.

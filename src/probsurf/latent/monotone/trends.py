@@ -25,5 +25,10 @@ def contrary_columns(
     for j, sign in signs.items():
         ranks = np.searchsorted(np.sort(some.x[:, j]), some.x[:, j])
         centred = ranks - np.average(ranks, weights=variances)
-        if -sign * centred @ residuals > _CONTRARY * np.sqrt(centred**2 @ variances) + 1e-9:
+        # A curve that misfits for another reason leaves a trend too, so the proportions must also have it.
+        own = ranks @ (some.counts[:, positive] - some.trials * some.totals[positive] / some.totals.sum())
+        if (
+            sign * own < 0
+            and -sign * centred @ residuals > _CONTRARY * np.sqrt(centred**2 @ variances) + 1e-9
+        ):
             yield j
