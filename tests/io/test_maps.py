@@ -377,3 +377,23 @@ def test_a_region_across_the_date_line(run):
         )
     found.write("out.geojson")
     assert shapely.area(gpd.read_file("out.geojson").geometry[0]) == pytest.approx(2.4, rel=1e-3)
+
+
+def test_a_cut_off_raster_is_named(run):
+    run(FIT)
+    Path("rain.tif").write_bytes(Path("rain.tif").read_bytes()[:3000])
+    assert "rain.tif is damaged" in run("predict m --raster rain=rain.tif -o map.tif", fails=True)
+
+
+def test_an_average_does_not_depend_on_how_far_the_weights_reach(run, monkeypatch):
+    run(FIT)
+    write("rain.tif", np.resize([6, 8, 8, 6], 40))
+    monkeypatch.setattr(regions, "_MOST_SUBDIVIDED", 5000)
+    means = []
+    for box, side in ((1, 6, 3, 8), 10), ((-7, -2, 13, 18), 100):
+        write("people.tif", 1.0, box=box, shape=(side, side))
+        found = io.average_regions(
+            probsurf.load("m"), "zones.gpkg", rasters={"rain": "rain.tif"}, weights="people.tif"
+        )
+        means.append(found.mean[0])
+    assert means[1] == pytest.approx(means[0], abs=1e-6)

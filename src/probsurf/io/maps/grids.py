@@ -99,7 +99,10 @@ class Layer:
     def read(self, window: Window) -> Array:
         """Return a window's values, with NaN where there are none."""
         dataset = self._dataset
-        cells = dataset.read(1, window=tuple((each.start, each.stop) for each in window), masked=True)
+        try:
+            cells = dataset.read(1, window=tuple((each.start, each.stop) for each in window), masked=True)
+        except library("rasterio").errors.RasterioIOError as error:
+            raise ValueError(f"{self.name} is damaged: {error.__cause__ or error}") from None
         values = cells.astype(float).filled(np.nan)
         return np.where(np.isfinite(values), values * dataset.scales[0] + dataset.offsets[0], np.nan)
 
