@@ -71,9 +71,9 @@ def find_label(text: str | None, labels: Sequence[Any], flag: str) -> Any:
     raise ValueError(f"{flag} is {text!r}, but the classes are {list(labels)}.")
 
 
-def read_window(text: str | None) -> list[list[float]] | None:
-    """Return the ranges of ``--window low:high,low:high``."""
-    window = [numbers(ends.replace(":", ","), "--window") for ends in split(text)]
-    if set(map(len, window)) - {2}:
-        raise ValueError(f"--window takes low:high for each input shown, not {text!r}.")
-    return window or None
+def ranges(text: str, flag: str) -> list[list[float]]:
+    """Return the ranges of ``low:high,low:high``."""
+    found = [numbers(ends.replace(":", ","), flag) for ends in split(text)]
+    if {len(ends) for ends in found} != {2}:
+        raise ValueError(f"{flag} takes low:high for each input, not {text!r}.")
+    return found

@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 import probsurf
-from probsurf.cli.arguments import numbers, pairs, split
+from probsurf.cli.arguments import numbers, pairs, ranges, split
 from probsurf.cli.options import Kind, Settings
 from probsurf.cli.roles import Roles
 
@@ -44,9 +44,7 @@ def _parameters(settings: Settings, roles: Roles) -> dict[str, Any]:
             )
         given[name] = values[0] if len(values) == 1 else tuple(values)
     if settings.bounds is not None:
-        given["bounds"] = [numbers(ends.replace(":", ","), "--bounds") for ends in split(settings.bounds)]
-        if {len(ends) for ends in given["bounds"]} != {2}:
-            raise ValueError(f"--bounds takes low:high for each input, not {settings.bounds!r}.")
+        given["bounds"] = ranges(settings.bounds, "--bounds")
     terms: list[Any] = [
         tuple(roles.input(name, "--term") for name in split(each)) for each in settings.term or ()
     ]

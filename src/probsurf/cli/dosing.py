@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from probsurf.cli.arguments import find_label, held_at, numbers, open_model, read_window, say
+from probsurf.cli.arguments import find_label, held_at, numbers, open_model, ranges, say
 from probsurf.cli.options import Input, OptionalOutput, ReadingOptions
 from probsurf.io.tables.reading import Reading
 
@@ -73,7 +73,7 @@ def crossing(
         kind=kind,
         level=level,
         relative=relative,
-        window=read_window(window),
+        window=ranges(window, "--window") if window else None,
         label=find_label(label, fitted.classes_.tolist(), "--label"),
         random_state=seed,
     )

@@ -4,7 +4,7 @@ import numpy as np
 
 from probsurf.cli.arguments import say
 from probsurf.cli.roles import Roles
-from probsurf.data.places import named_coordinates, unlocated
+from probsurf.data.places import are_degrees, unlocated
 from probsurf.estimators.training import LON_LAT
 from probsurf.io.maps.grids import opened
 from probsurf.io.maps.systems import check_fits, read_crs
@@ -36,8 +36,7 @@ def locate_sites(roles: Roles, rows: Rows, drop_missing: bool) -> str | None:
             say(
                 f"Probably unlocated, at exactly (0, 0): {rows.where(is_lost)}. --drop-missing leaves such rows out."
             )
-    is_named = named_coordinates(names, in_degrees=True) and (np.abs(sites()) <= [360, 90]).all()
-    check_fits(crs, in_degrees := bool(roles.options.sphere or is_named))
+    check_fits(crs, in_degrees := bool(roles.options.sphere) or are_degrees(names, sites()))
     with opened(rasters) as layers:
         if not crs and not in_degrees and layers:
             if len(systems := {layer.grid.crs for layer in layers.values()}) > 1:

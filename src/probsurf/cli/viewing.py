@@ -4,7 +4,7 @@ from json import dumps, loads
 from pathlib import Path
 from typing import Any, Literal
 
-from probsurf.cli.arguments import find_label, held_at, open_model, pairs, read_window, split
+from probsurf.cli.arguments import find_label, held_at, open_model, pairs, ranges, split
 from probsurf.cli.options import Output, Showing
 from probsurf.io.tables.header import position
 
@@ -35,7 +35,7 @@ def _view(model: Any, showing: Showing) -> dict[str, Any]:
     if showing.outcome:
         model.name_outcome(showing.outcome, in_words=True)
     return {
-        "window": read_window(showing.window),
+        "window": ranges(showing.window, "--window") if showing.window else None,
         "t": showing.exceed,
         "level": showing.level,
         "label": find_label(showing.label, model.classes_.tolist(), "--label"),

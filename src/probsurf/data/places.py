@@ -30,6 +30,11 @@ def named_coordinates(names: Sequence[str], *, in_degrees: bool = False) -> list
     return []
 
 
+def are_degrees(names: Sequence[str], points: Array) -> bool:
+    """Say whether east and north columns are named as a longitude and a latitude, and could be those."""
+    return named_coordinates(names, in_degrees=True) == [0, 1] and bool((np.abs(points) <= [360, 90]).all())
+
+
 def place_columns(parts: Sequence[Part], names: Sequence[str]) -> list[int]:
     """Return the east and north inputs, known by their space or their names, or nothing."""
     tied, named = (

@@ -14,7 +14,7 @@ from probsurf.data.counts import compact
 from probsurf.data.fields import POSITIVE, checked_array, checked_number, expect
 from probsurf.data.inputs import Inputs
 from probsurf.data.locations import Data, Locations
-from probsurf.data.places import named_coordinates, place_columns, unlocated
+from probsurf.data.places import are_degrees, place_columns, unlocated
 from probsurf.data.samples import Abridged
 from probsurf.data.space import Part, Space, column_position, first_columns, wrap
 
@@ -45,8 +45,7 @@ class Training:
         """Whether the place is a sphere, or is named as a longitude and a latitude are and could be those."""
         if not self.place or Part("sphere", tuple(self.place)) in self.space.parts:
             return bool(self.place)
-        is_named = self.place == named_coordinates(self.inputs.names, in_degrees=True)
-        return is_named and bool((np.abs(self.space.box[self.place]).max(axis=1) <= [360, 90]).all())
+        return are_degrees([self.inputs.names[j] for j in self.place], self.space.box[self.place].T)
 
     @property
     def crs(self) -> str | None:

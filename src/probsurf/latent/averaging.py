@@ -64,9 +64,7 @@ def _faint_parts(surface: Surface, peak: Peak) -> Iterator[_FaintPart]:
     """
     if not (candidates := list(_candidates(surface, peak))):
         return
-    weights = np.concatenate([each[0] for each in candidates])
-    picks = np.zeros((surface.mean.shape[1], len(weights)))
-    picks[weights, np.arange(len(weights))] = 1
+    picks = surface.picks(np.concatenate([each[0] for each in candidates]))
     roots = np.array([factor.forward(picks.copy()) for factor in surface.factors])
     cuts = np.cumsum([len(each[0]) for each in candidates])[:-1]
     for (own, log_determinant, parameters), root in zip(candidates, np.split(roots, cuts, 2), strict=True):

@@ -27,7 +27,7 @@ def linear_slopes(chart: Chart, surface: Surface) -> dict[int, tuple[Array, Arra
     """Return the mean and the sd of each linear part's slope, for each latent class."""
     found = {}
     for g, weight, factor in _linear(chart, surface):
-        pick = np.eye(surface.mean.shape[1], 1, -weight)
+        pick = surface.picks(np.array([weight]))
         variance = np.array([np.sum(each.forward(pick.copy()) ** 2) for each in surface.factors])
         variance += np.sum(surface.shifts[:, weight] ** 2, axis=1)
         found[g] = factor * surface.mean[:, weight], factor * np.sqrt(variance)

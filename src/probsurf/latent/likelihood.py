@@ -97,6 +97,13 @@ class Likelihood:
         blank = cls(np.zeros(1), max(usual_cluster, _SMALLEST_USUAL_CLUSTER))
         return replace(blank, parameters=np.array([blank.priors[0].mean]))
 
+    @classmethod
+    def of(cls, rows: Rows, held: float | None) -> "Likelihood":
+        """Return a likelihood whose dispersion is `held`, or else is learned if any cluster could show it."""
+        if held is not None or rows.cluster.max() <= 1:
+            return cls(np.empty(0), held=held or 0.0)
+        return cls.dispersed(float(np.median(rows.cluster[rows.cluster > 1])))
+
     @property
     def priors(self) -> list[Prior]:
         """The parameters' priors."""

@@ -99,8 +99,8 @@ class Search:
         With one row for each hospital, what sets a hospital apart is what the user asks about, and not noise.
         """
         rows, held, terms = self.summaries.screened, self.specification.dispersion, self.specification.terms
-        if held is not None or rows.cluster.max() <= 1:
-            return Likelihood(np.empty(0), held=held or 0.0)
+        if not len((likelihood := Likelihood.of(rows, held)).parameters):
+            return likelihood
         chart, sizes = self.summaries.chart, self.summaries.category_sizes
         n_levels = [
             n for g, n in enumerate(sizes, len(chart.numeric_parts)) if terms is None or (g,) in terms
@@ -109,7 +109,7 @@ class Search:
             n_levels, default=1
         ):
             return Likelihood(np.empty(0))
-        return Likelihood.dispersed(float(np.median(rows.cluster[rows.cluster > 1])))
+        return likelihood
 
     def _climb(self, model: Model, start: Start) -> Peak:
         """Climb roughly, and only until it is clear that the rows are too few."""

@@ -117,6 +117,10 @@ class Surface:
     def _coefficients(self) -> Array:
         return np.concatenate([self.mean[..., None], self.shifts], axis=2)
 
+    def picks(self, weights: Array) -> Array:
+        """Return the identity matrix's columns for some of the weights."""
+        return np.asarray(np.arange(self.mean.shape[1])[:, None] == weights, float)
+
     def evaluate(self, points: Array, placement: Placement) -> Evaluation:
         """Return the posterior of the log odds at a task's points."""
         terms = self.model.terms

@@ -77,10 +77,7 @@ def _described(model: Drawn, summaries: Summaries) -> Drawn:
 
 def _from_counts(candidates: Sequence[Summaries], specification: Specification) -> Drawn:
     """Fit meshes that have no other terms beside them, in the chart with the higher evidence."""
-    meshes, first, held = specification.meshes, candidates[0].first, specification.dispersion
-    likelihood = Likelihood(np.empty(0), held=held or 0.0)
-    if held is None and first.cluster.max() > 1:
-        likelihood = Likelihood.dispersed(float(np.median(first.cluster[first.cluster > 1])))
+    meshes, likelihood = specification.meshes, Likelihood.of(candidates[0].first, specification.dispersion)
     likelihood = replace(likelihood, recording=specification.recording)
     counts = [Counts(meshes, each.first, likelihood) for each in candidates]
     modes = [_mode(meshes, *pair, likelihood) for pair in zip(counts, candidates, strict=True)]

@@ -147,10 +147,7 @@ def mesh_places(surface: Surface) -> Array:
 
 def mesh_covariances(surface: Surface) -> Array:
     """Return the covariance of all of a surface's weights with those of its meshes."""
-    places = mesh_places(surface)
-    picks = np.zeros((surface.mean.shape[1], len(places)))
-    picks[places, np.arange(len(places))] = 1
-    return surface.factors[0].solve(picks)
+    return surface.factors[0].solve(surface.picks(mesh_places(surface)))
 
 
 @dataclass(frozen=True)
