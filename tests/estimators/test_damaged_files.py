@@ -133,7 +133,7 @@ def test_a_nan_in_any_array_of_format_1(name, tmp_path):
         ("beta", "training.space.parts", lambda parts: parts[1:], "each of 3 columns"),
         ("beta", "training.space.parts", lambda parts: (Part("line", (0, 1)), parts[1]), "cannot hold"),
         ("beta", "training.inputs.times", lambda _: (3,), "inputs has 3"),
-        ("beta", "state.correlation", lambda _: np.nan, "correlation has NaN"),
+        ("beta", "state.empirical.strength", lambda _: np.nan, "strength has NaN"),
         ("beta", "state", lambda _: {}, "'lengthscale' is missing"),
         ("twin", "state.subset", lambda x: x + 1, "subset must hold"),
         ("gridded", "state.grids", lambda _: {}, "grids must be"),

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from helpers import KERNELS, dense_weights, survey, three_classes, waves
 from scipy.spatial.distance import cdist
+from scipy.special import expit
 from sklearn.gaussian_process.kernels import RBF
 
 from probsurf import BetaKernelProcess, DirichletKernelProcess, TwinBetaKernelProcess
@@ -20,7 +21,7 @@ QUERIES = np.random.default_rng(9).random((40, 2))
 @pytest.mark.parametrize("kernel", ["matern32", lambda h: 1 / (1 + h**4)])
 def test_gradients_match_differences(kernel, prior, ess, loss):
     x, counts = three_classes(60)
-    table = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "site": np.resize(list("uvw"), 60)})
+    table = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "site": [*"uvw" * 15, *"ABCDEFGHIJKLMNO"]})
     model = DirichletKernelProcess(kernel=kernel, prior=prior, ess=ess, lengthscale=[0.03, 0.05, 0.9]).fit(
         table, counts
     )
@@ -136,3 +137,42 @@ def test_the_twin_model_has_the_published_sizes_and_more_error():
     assert (approximate.summary().facts["global_subset"], approximate.n_neighbors_) == (70, 25)
     errors = [np.abs(model.posterior(QUERIES).mean - waves(QUERIES)).mean() for model in (full, approximate)]
     assert errors[0] < errors[1] < 0.05
+
+
+@pytest.mark.parametrize("trials", [10, 10_000, 1_000_000])
+@pytest.mark.parametrize("sites", [1, 3, 4, 50])
+def test_sites_with_no_events_are_never_surely_high_nor_is_the_next_one_surely_low(sites, trials):
+    x = np.random.default_rng(0).random((sites, 2))
+    model = BetaKernelProcess().fit(x, [0] * sites, trials=trials)
+    (lower, upper), at_sites = model.posterior([[50, 50]]).interval(), model.posterior(x)
+    assert at_sites.mean.max() < 0.5 / trials
+    assert at_sites.interval()[1].min() > 0.5 / (trials * sites)
+    assert lower[0] < 0.01 / trials
+    assert upper[0] > 0.5 / sites
+
+
+@pytest.mark.parametrize("settings", [{}, {"loss": "brier"}, {"ess": "shepard"}, {"kernel": "matern32"}])
+@pytest.mark.parametrize(("spread", "most_error"), [(1, 1), (0.2, 0.75), (0, 0.15)])
+def test_districts_of_one_row_are_shrunk_as_far_as_they_are_alike(settings, spread, most_error):
+    rng = np.random.default_rng(0)
+    table, p = pd.DataFrame({"district": np.arange(700).astype(str)}), expit(rng.normal(0, spread, 700))
+    y = rng.binomial(50, p)
+    posterior = BetaKernelProcess(**settings).fit(table, y, trials=50).posterior(table)
+    lower, upper = posterior.interval()
+    assert np.linalg.norm(posterior.mean - p) < most_error * np.linalg.norm(y / 50 - p)
+    assert np.mean((lower < p) & (p < upper)) > 0.92
+
+
+@pytest.mark.parametrize("loss", ["deviance", "brier"])
+def test_a_row_alone_in_its_level_is_scored_a_trial_at_a_time(loss):
+    table, counts = pd.DataFrame({"district": list("abc")}), np.array([[3, 1, 0], [0, 2, 2], [1, 1, 2]])
+    settings = {"lengthscale": 0.8, "prior": "noninformative", "loss": loss}
+    losses = []
+    for row, column in np.argwhere(counts):
+        fewer, seen = counts.copy(), np.eye(3)[column]
+        fewer[row, column] -= 1
+        p = DirichletKernelProcess(**settings).fit(table, fewer).posterior(table).mean[row]
+        scatter = ((counts[row] / 4 - seen) ** 2).sum()  # which the location's Brier score leaves out
+        one = -np.log(p[column]) if loss == "deviance" else ((p - seen) ** 2).sum() - scatter
+        losses += [one] * counts[row, column]
+    assert DirichletKernelProcess(**settings).fit(table, counts).loss_ == pytest.approx(np.mean(losses))

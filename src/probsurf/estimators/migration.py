@@ -7,6 +7,7 @@ import numpy as np
 from probsurf.data.inputs import Inputs
 from probsurf.data.space import Part, Space
 from probsurf.partition.sampling import Run
+from probsurf.process.priors import smoothed_proportions
 from probsurf.sums.lattice import Lattice
 
 Content = dict[str, Any]
@@ -25,7 +26,8 @@ def _from_format_1(content: Content) -> Content:
     elif kind == "PartitionOfUnityClassifier":
         state = _partition_state(state)
     else:
-        state = state | {"grids": {name: _grid(*fields) for name, fields in state["grids"].items()}}
+        grids = {name: _grid(*fields) for name, fields in state["grids"].items()}
+        state = state | {"grids": grids, "empirical": _empirical(state["correlation"], content["data"])}
     kept = {
         name: value for name, value in content.items() if name not in ("inputs", "space", "data", "source")
     }
@@ -61,6 +63,17 @@ def _training(content: Content) -> Content:
         "in_words": False,
         "crs": None,
     }
+
+
+def _empirical(correlation: float | None, data: Content) -> Content | None:
+    """Return the empirical prior that format 1 left to be worked out from the correlation, by its formula."""
+    if correlation is None:
+        return None
+    n_locations, totals = data["whole"] or (len(data["counts"]), data["counts"].sum(axis=0))
+    p = smoothed_proportions(totals)
+    strength = max(min(0.5 / max(correlation, 1e-300) - 0.5, 2 / p.min()), 0.5, 0.1 / (1 - p.max()))
+    ignorance = float(np.exp(-(min(totals.sum() / 20, n_locations / 4) ** 2)))
+    return {"strength": float(strength ** (1 - ignorance) * len(totals) ** ignorance), "ignorance": ignorance}
 
 
 def _grid(density: Any, first: Any, values: Any, error_bound: float, points: Any, columns: Any) -> Content:

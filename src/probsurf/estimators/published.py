@@ -130,7 +130,7 @@ class PublishedProcess(KernelEstimator):
     def _update(self, before: Self) -> None:
         self._build(before.lengthscale_)
 
-    def _build(self, lengthscale: Any, correlation: float | None = None) -> None:
+    def _build(self, lengthscale: Any, prior: priors.Prior | None = None) -> None:
         """Set up the process, and tune it if `lengthscale` is None."""
         one_of(self.isotropic, "isotropic", ("auto", True, False))
         one_of(self.loss, "loss", LOSSES)
@@ -138,7 +138,7 @@ class PublishedProcess(KernelEstimator):
         use_shepard = one_of(self.ess, "ess", ("none", "shepard")) == "shepard"
         kernel = self._make_kernel(lengthscale)
         self._set_process(
-            Process(data, kernel, self._make_prior(correlation), use_shepard, space.metric, self._placement())
+            Process(data, kernel, prior or self._make_prior(), use_shepard, space.metric, self._placement())
         )
         self._losses: dict[str, float] = {}
         self._grids = {}
@@ -179,10 +179,9 @@ class PublishedProcess(KernelEstimator):
         inverse = 1 / space.read_lengthscale(1.0 if lengthscale is None else lengthscale)
         return PairKernel(kernel.function, inverse, space.box[:, 0] / space.units * inverse)
 
-    def _make_prior(self, correlation: float | None) -> priors.Prior:
+    def _make_prior(self) -> priors.Prior:
         priors.check_arguments(self.prior, self.prior_mean, self.prior_strength)
         training, totals, strength = self._training, self._training.data.totals, self.prior_strength or 2.0
-        self._correlation = None
         if callable(self.prior):
             return priors.Given(self.prior, training.present, len(totals))
         if self.prior == "noninformative":
@@ -190,10 +189,8 @@ class PublishedProcess(KernelEstimator):
         if self.prior == "adaptive":
             return priors.Adaptive(strength)
         if self.prior == "empirical":
-            self._correlation = correlation or correlation_within_places(
-                training.data, training.space, training.category_sizes
-            )
-            return priors.empirical(totals, len(training.data), self._correlation)
+            correlation = correlation_within_places(training.data, training.space, training.category_sizes)
+            return priors.empirical(totals, len(training.data), correlation)
         if self.prior_mean is None:
             return priors.Fixed(strength * priors.smoothed_proportions(totals))
         return priors.Fixed(strength * priors.read_mean(self.prior_mean, len(totals), self._positive))
@@ -262,18 +259,26 @@ class PublishedProcess(KernelEstimator):
         if not (self._grids or self._training.data.in_memory):
             raise ValueError(NEEDS_ITS_ROWS)
         grids = {name: grid.content() for name, grid in self._grids.items()}
+        prior = self._process.prior
         return {
             "lengthscale": self.lengthscale_,
-            "correlation": self._correlation,
+            "empirical": {"strength": prior.floor, "ignorance": prior.ignorance}
+            if isinstance(prior, priors.Empirical)
+            else None,
             "losses": self._losses,
             "grids": grids,
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         lengthscale = checked_array(state["lengthscale"], "lengthscale", (self.n_features_in_,), low=POSITIVE)
-        if state["correlation"] is not None:
-            checked_number(state["correlation"], "correlation", low=0, high=1)
-        self._build(lengthscale, state["correlation"])
+        prior = None
+        if (empirical := state["empirical"]) is not None:
+            prior = priors.Empirical.of(
+                checked_number(empirical["strength"], "strength", low=POSITIVE),
+                self._training.data.totals,
+                checked_number(empirical["ignorance"], "ignorance", low=0, high=1),
+            )
+        self._build(lengthscale, prior)
         self._losses = state["losses"]
         needs = {} if self._training.data.in_memory else self._process.needs()
         expect(set(state["grids"]) == set(needs), "grids", f"must be {list(needs)}")

@@ -17,16 +17,23 @@ EXACT_LOCATIONS = 10_000  # up to here every location is scored; beyond, a sampl
 _CLIP = 1e-10
 
 
-def brier(p: Array, observed: Array) -> tuple[Array, Array]:
-    """Return each location's squared error, and its derivative in p. Classes run down the first axis."""
-    miss, share = p - observed, 0.5 if len(p) == 2 else 1.0
-    return share * (miss * miss).sum(axis=0), 2 * share * miss
+def brier(p: Array, observed: Array, trial: Array | float) -> tuple[Array, Array, Array]:
+    """Return each location's squared error, and its derivatives in p and in `trial`.
+
+    Classes run down the first axis. Each trial is scored against p with `trial` taken off its own class.
+    """
+    miss, unmatched = p - observed, 1 - (observed * p).sum(axis=0)
+    share = 0.5 if len(p) == 2 else 1.0
+    error = (miss * miss).sum(axis=0) + trial * (2 * unmatched + trial)
+    return share * error, 2 * share * (miss - trial * observed), 2 * share * (unmatched + trial)
 
 
-def cross_entropy(p: Array, observed: Array) -> tuple[Array, Array]:
-    """Return each location's cross-entropy, and its derivative in p."""
+def cross_entropy(p: Array, observed: Array, trial: Array | float) -> tuple[Array, Array, Array]:
+    """Return each location's cross-entropy, and its derivatives, as `brier` does."""
+    p = p - trial
     clipped = np.minimum(np.maximum(p, _CLIP), 1 - _CLIP)
-    return -(observed * np.log(clipped)).sum(axis=0), -observed / clipped * (clipped == p)
+    slope = -observed / clipped * (clipped == p)
+    return -(observed * np.log(clipped)).sum(axis=0), slope, -slope.sum(axis=0)
 
 
 LOSSES = {"deviance": cross_entropy, "brier": brier, "log_loss": cross_entropy}
@@ -71,10 +78,11 @@ class Criterion:
         weights = (trials if loss == "deviance" else 1) / scored.chance
         self._weights, self._loss = weights / weights.sum(), LOSSES[loss]
         self._observed = np.ascontiguousarray(self.locations.counts.T / trials)
-        self._saturated = float(self._loss(self._observed, self._observed)[0] @ self._weights)
+        self._saturated = float(self._loss(self._observed, self._observed, 0.0)[0] @ self._weights)
         self._trials = trials.sum() if loss == "deviance" else 0  # times the deviance, a log likelihood
         self._few = NEXT_TO_NO_DATA * np.median(trials)
         self._left_out = LeaveOneOut(process, scored)
+        self.n_levels = np.array([np.count_nonzero(sizes) for sizes in self._left_out.level_sizes])
 
     def noise(self, score: Score) -> float:
         """Return about what one useless parameter would gain: twice a location's share of the misfit."""
@@ -91,13 +99,15 @@ class Criterion:
 
     def __call__(self, metric: Metric, slopes: bool = False, tolerance: Tolerance = FINE) -> Score:
         """Return the score; its gradient is empty unless `slopes`."""
-        alpha, support = self._left_out.alpha(metric, slopes, tolerance)
-        total = alpha[0].sum(axis=0)
-        p = alpha[0] / total
-        terms, pull = self._loss(p, self._observed)
+        held_out = self._left_out(metric, slopes, tolerance)
+        alpha, total = held_out.alpha, held_out.alpha[0].sum(axis=0) - held_out.trial[0]
+        p, trial = alpha[0] / total, held_out.trial[0] / total
+        terms, by_p, by_trial = self._loss(p, self._observed, trial)
         terms *= self._weights
         gradient = np.empty(0)
-        if slopes:  # p = alpha / total, so a count pulls its own class up and every class down
-            pull = (pull - (pull * p).sum(axis=0)) * (self._weights / total)
-            gradient = alpha[1:].reshape(len(alpha) - 1, -1) @ pull.ravel()
-        return Score(float(terms.sum()), terms, gradient, np.count_nonzero(support > self._few) / len(total))
+        if slopes:  # a count raises its own class's p, and through the total lowers every class's
+            by_total, scale = -(by_p * p).sum(axis=0) - by_trial * trial, self._weights / total
+            gradient = alpha[1:].reshape(len(alpha) - 1, -1) @ ((by_p + by_total) * scale).ravel()
+            gradient += held_out.trial[1:] @ ((by_trial - by_total) * scale)
+        supported = np.count_nonzero(held_out.support > self._few) / len(total)
+        return Score(float(terms.sum()), terms, gradient, supported)

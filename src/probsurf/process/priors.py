@@ -10,8 +10,6 @@ from probsurf.data.checks import Array, as_floats, one_of, positive, require
 from probsurf.data.locations import Locations
 
 NAMES = ("empirical", "noninformative", "fixed", "adaptive")
-_EVENTS = 2.0  # the empirical prior is worth at most this many events of the rarest class
-_LEAST_EVENTS = 0.1  # and at least this many outside the commonest: below that, a Beta's interval collapses
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,11 @@ class Empirical(Fixed):
 
     totals: Array
     ignorance: float
+
+    @classmethod
+    def of(cls, strength: float, totals: Array, ignorance: float) -> "Empirical":
+        """Return the prior whose counts add up to `strength`."""
+        return cls(strength * _centre(totals, ignorance), totals, ignorance)
 
     def without(self, locations: Locations) -> Array:
         """Return the prior counts at each location, had it not been observed."""
@@ -102,18 +105,22 @@ def _centre(totals: Array, ignorance: float) -> Array:
 
 
 def empirical(totals: Array, n_locations: int, correlation: float) -> Empirical:
-    """Return the empirical prior, given the `correlation` between two trials at one place.
+    """Return the empirical prior, given the `correlation` ρ between two trials at one place.
 
-    A Dirichlet of strength r has correlation 1 / (r + 1). Half of the r that matches leaves room for places
-    that are more unusual than a Dirichlet expects.
+    A Dirichlet of strength r has correlation 1 / (r + 1). The strength is half of the r that matches ρ, which
+    leaves room for places more unusual than a Dirichlet expects. Two more sources of variance join ρ: the
+    pull w of the mean towards equal shares, and a quarter of the chance e of an event, so that no prior is
+    worth more than two events. An event is a trial outside the commonest class.
     """
-    p = smoothed_proportions(totals)
-    strength = min(0.5 / max(correlation, 1e-300) - 0.5, _EVENTS / p.min())
-    strength = max(strength, 0.5, _LEAST_EVENTS / (1 - p.max()))
-    # A handful of trials, or of places, says nothing about the next place.
-    ignorance = float(np.exp(-(min(totals.sum() / 20, n_locations / 4) ** 2)))
-    strength = strength ** (1 - ignorance) * len(totals) ** ignorance
-    return Empirical(strength * _centre(totals, ignorance), totals, ignorance)
+    n_trials = totals.sum()
+    # Laplace's two imaginary places. Pairs of events show how real places vary, and so displace them.
+    ignorance = float(2 / (2 + n_locations * (1 + n_trials - totals.max()) ** 2))
+    event_chance = 1 - _centre(totals, ignorance).max()
+    matched = (1 - correlation) / (2 * (correlation + ignorance + event_chance / 4))
+    # So few events spread the prior over the orders of magnitude that the trials can resolve, ln N of them.
+    # With none, a Beta's interval would collapse onto 0; with more, rare events would be ruled in unseen.
+    least_events = 1 / np.log(np.e + n_trials)
+    return Empirical.of(matched + least_events / event_chance, totals, ignorance)
 
 
 def read_mean(prior_mean: Any, n_classes: int, positive_class: int) -> Array:

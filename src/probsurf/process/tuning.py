@@ -12,11 +12,12 @@ from probsurf.data.metric import Metric
 from probsurf.process.losses import Criterion, Score
 from probsurf.runtime.progress import progress
 from probsurf.sums import COARSE, FINE
-from probsurf.sums.kernels import MATERN32, MATERN52, AnyKernel, Kernel
+from probsurf.sums.kernels import GAUSSIAN, MATERN32, MATERN52, AnyKernel, Kernel
 
 _LEAST_SUPPORTED = 0.1  # the scan ends once fewer of the locations have a neighbour
 _WELL_SUPPORTED = 0.9
 _MOST_STEPS = 60
+_FEW_LEVELS = 8  # at a scale of 1, a Gaussian kernel leaves a level a quarter of the weight among this many
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,17 @@ def longest_scales(points: Array, unit: Metric, kernel: AnyKernel) -> Array:
     return np.maximum.reduceat(extents, unit.starts) * (1.5 if long_tailed else 2)
 
 
+def _category_starts(n_levels: Array, kernel: AnyKernel) -> list[Array]:
+    """Return the categories' log length scales at which to scan the shared one.
+
+    At a scale of 1, many other levels swamp a level's own rows, and the loss is too flat to descend. So
+    there is a second start, at which all the other levels together weigh as much as one.
+    """
+    reach = (kernel if isinstance(kernel, Kernel) else Kernel(GAUSSIAN)).reach
+    apart = np.array([-np.log(reach(1 / n)) if n > _FEW_LEVELS else 0.0 for n in n_levels])
+    return [np.zeros(len(apart)), apart][: 1 + apart.any()]
+
+
 def tune(
     criterion: Criterion, unit: Metric, kernel: AnyKernel, isotropic: bool | str, *, roughly: bool = False
 ) -> tuple[Metric, float]:
@@ -47,7 +59,9 @@ def tune(
     tied_top = np.log(np.r_[shared_longest, longest[n_shared:]])
     with progress("Tuning") as advance:
         search = _Search(criterion, advance, roughly or criterion.is_large)
-        shared = search.shared(tied, tied_top)
+        # With no numeric input, the first category takes the place of the shared scale.
+        n_levels = criterion.n_levels if unit.n_numeric else criterion.n_levels[1:]
+        shared = search.shared(tied, tied_top, _category_starts(n_levels, kernel))
         log_scales, loss = unit.untie(shared.log_scales), shared.score.loss
         varying = np.count_nonzero(longest[:n_shared])
         if isotropic == "auto" or not isotropic:
@@ -73,11 +87,11 @@ class _Search:
         self.noise = min(self.noise, self.criterion.noise(score))
         return _Trial(np.array(log_scales), score)
 
-    def _scan(self, metric: Metric, top: Array, step: float) -> list[_Trial]:
+    def _scan(self, metric: Metric, top: float, categories: Array, step: float) -> list[_Trial]:
         """Score ever shorter shared scales, until the locations have lost their neighbours."""
         trials: list[_Trial] = []
         for k in range(_MOST_STEPS):
-            trials.append(self._try(metric, np.r_[top[0] - k * step, top[1:] - np.log(2)], False))
+            trials.append(self._try(metric, np.r_[top - k * step, categories], False))
             last, best = trials[-1].score, min(trials, key=lambda trial: trial.score.loss).score
             hopeless = self.criterion.is_large and best.gain_over(last) > 10 and trials[-2].score is not best
             if last.supported < _LEAST_SUPPORTED or hopeless:
@@ -102,10 +116,11 @@ class _Search:
         ]
         return list(map(int, clear)) or [0]
 
-    def shared(self, metric: Metric, top: Array) -> _Trial:
-        """Return the best shared length scale: the lowest of the scan's dips, each refined."""
+    def shared(self, metric: Metric, top: Array, category_starts: list[Array]) -> _Trial:
+        """Return the best shared length scale: the lowest of the best scan's dips, each refined."""
         step = np.log(1.6 if len(self.criterion.locations) < 500 else 2)
-        trials = self._scan(metric, top, step)
+        scans = [self._scan(metric, top[0], categories, step) for categories in category_starts]
+        trials = min(scans, key=lambda scan: min(trial.score.loss for trial in scan))
         found: list[tuple[_Trial, float, float]] = []
         for dip in self._dips([trial.score for trial in trials])[:3]:
             before, here, after = (

@@ -96,28 +96,78 @@ class Process:
         return counts[0].T, weight < NEXT_TO_NO_DATA
 
 
+@dataclass(frozen=True)
+class HeldOut:
+    """The update at the scored locations. The first axis holds a value, then its derivatives.
+
+    `alpha` is ``(1 + groups, classes, locations)``. Where it includes the location's own counts, the trial
+    being scored must be taken out of it, and `trial` says how much of alpha that is. `support` is Σ k_i m_i.
+    """
+
+    alpha: Array
+    trial: Array
+    support: Array
+
+
+def level_sizes(data: Data, unit: Metric) -> list[Array]:
+    """Return, for each category, how many locations each of its levels has."""
+
+    def count(part: Locations) -> list[Array]:
+        return [np.bincount(codes.astype(np.intp)) for codes in part.points[:, unit.n_numeric :].T]
+
+    def add(parts: list[list[Array]]) -> list[Array]:
+        return [
+            sum(np.pad(sizes, (0, max(map(len, each)) - len(sizes))) for sizes in each)
+            for each in zip(*parts, strict=True)
+        ]
+
+    return data.reduce(count, add) if unit.n_categories else []
+
+
 class LeaveOneOut:
-    """The update at sampled locations, each left out of every sum."""
+    """The update at sampled locations, each left out of every sum.
+
+    A location that is alone in its level of a category leaves out one trial at a time instead. Without any of
+    its trials, the level would have no data, and no loss could show whether levels differ.
+    """
 
     def __init__(self, process: Process, sample: Sample) -> None:
-        self._process, self._index, self._points = process, sample.index, sample.locations.points
+        locations = sample.locations
+        self._process, self._index, self._points = process, sample.index, locations.points
         self._sums = process._sums_of(_counts, process._floor)
-        self._own = Own(sample.index, sample.locations.counts)
-        self._own_proportions = Own(sample.index, _proportions(sample.locations))
+        self._own = Own(sample.index, locations.counts)
+        self._own_proportions = Own(sample.index, _proportions(locations))
+        self.level_sizes = level_sizes(process.data, process.unit)
+        codes = self._points[:, process.unit.n_numeric :].T.astype(np.intp)
+        is_alone = np.any(
+            [sizes[code] == 1 for sizes, code in zip(self.level_sizes, codes, strict=True)], axis=0
+        )
+        self._alone = np.flatnonzero(is_alone & (locations.trials > 1))
+        self._kept = locations.counts[self._alone].T
+        self._trial = self._kept.min(
+            axis=0, where=self._kept > 0, initial=1
+        )  # weights can make it less than 1
         if not isinstance(process.prior, Adaptive):
-            self._prior_counts = process.prior.without(sample.locations)
+            self._prior_counts = process.prior.without(locations)
         if process.use_shepard:
             self._trials = process.interpolated_trials.at(self._points, sample)
+            self._trials[self._alone] = locations.trials[self._alone]
 
-    def alpha(self, metric: Metric, slopes: bool = False, tolerance: Tolerance = FINE) -> tuple[Array, Array]:
-        """Return alpha and its derivatives, ``(1 + groups, classes, locations)``, and Σ k_i m_i."""
-        process, points = self._process, self._points
+    def __call__(self, metric: Metric, slopes: bool = False, tolerance: Tolerance = FINE) -> HeldOut:
+        """Return the update, with its derivatives in the log length scales if `slopes`."""
+        process, points, alone = self._process, self._points, self._alone
         counts = self._sums(points, metric, own=self._own, slopes=slopes, tolerance=tolerance)
-        support = counts[0].sum(axis=0)
+        support, trial = counts[0].sum(axis=0), np.zeros((len(counts), len(points)))
+        counts[0][:, alone] += self._kept
+        trial[0, alone] = self._trial
         if process.use_shepard:
             largest = shepard.largest_weight(
                 process.data, points, self._index, metric, process.kernel, slopes
             )
+            largest[0, alone], largest[1:, alone] = 1, 0
+            # The trial is rescaled with the rest, as a class of its own beside the remainder.
+            parts = np.stack([trial, counts.sum(axis=1) - trial], axis=1)
+            trial = shepard.rescale(parts, largest, self._trials)[:, 0]
             counts = shepard.rescale(counts, largest, self._trials)
         if isinstance(process.prior, Adaptive):
             sums = process.proportion_sums(
@@ -126,4 +176,4 @@ class LeaveOneOut:
             counts += process.prior.from_sums(sums)
         else:
             counts[0] += self._prior_counts
-        return counts, support
+        return HeldOut(counts, trial, support)
