@@ -22,11 +22,8 @@ else:
 model = PartitionOfUnityClassifier().fit(points.iloc[:, :2], points.iloc[:, 2])
 print(model.summary())
 
-# The corners have no data, and their stray curves would swamp the answer, so the window leaves them out.
-window = model.bounds_ @ [[0.8, 0.2], [0.2, 0.8]]
-print(model.topology(window=window))
+print(model.topology())
 
 figure, ax = plt.subplots(figsize=(7, 6), layout="constrained")
 plots.boundaries(model, ax=ax)
-ax.add_patch(plt.Rectangle(window[:, 0], *np.ptp(window, axis=1), fill=False, linestyle="--"))
 figure.savefig("spirals.png")

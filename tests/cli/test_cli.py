@@ -444,3 +444,21 @@ def test_the_next_dose_from_a_file_of_cohorts(run):
     found = frame(run("simulate --target 0.3 --truth 0.05,0.3,0.6 --trials 200"))
     expected = probsurf.DoseEscalation([1, 2, 3], 0.3).simulate([0.05, 0.3, 0.6], n_trials=200)
     np.testing.assert_allclose(found.selected, expected.selected)
+
+
+def test_topology_in_a_table_and_in_the_report(run):
+    run(FIT, "--model", "partition", "--degree", 4, "--alpha", 1, "-o", "m")
+    model = probsurf.load("m")
+    for options, found in (
+        ("", model.topology()),
+        ("--whole-box --threshold 0.3", model.topology(0.3, model.bounds_)),
+    ):
+        table = frame(run(f"topology m {options}")).set_index(["regions", "loops", "arcs"])
+        assert table.probability.to_dict() == pytest.approx(found.probabilities)
+    run("report m -o page.html")
+    assert (
+        "<td>{}</td><td>{}</td><td>{}</td>".format(*model.topology().most_probable)
+        in Path("page.html").read_text()
+    )
+    run(FIT, "--model", "process", "-o", "other")
+    assert "--model partition" in run("topology other", fails=True)

@@ -8,7 +8,7 @@ import pytest
 from arviz_stats.base import array_stats
 from helpers import DATA, real, spirals, survey
 from scipy import stats
-from scipy.special import gammaln
+from scipy.special import expit, gammaln, log_softmax
 from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
@@ -190,7 +190,7 @@ def test_gamma_draws_have_the_right_distribution():
 def test_spirals_beat_gradient_boosting():
     (x, y), (queries, held_out) = spirals(500, 0), spirals(10_000, 1)
     models = (
-        PartitionOfUnityClassifier(),
+        PartitionOfUnityClassifier(n_draws=100),
         GradientBoostingClassifier(random_state=0),
         HistGradientBoostingClassifier(),
     )
@@ -207,6 +207,72 @@ def test_a_million_putts():
     np.testing.assert_allclose(
         model.posterior(golf[["distance_ft"]]).mean, golf.successes / golf.tries, atol=0.02
     )
+
+
+def test_the_sharp_sampler_matches_weighted_draws_from_the_prior():
+    rng, x = np.random.default_rng(0), np.array([[0.1], [0.3], [0.5], [0.55], [0.9]])
+    counts = np.array([[2, 0, 0], [1, 0, 0], [0, 1, 0], [0, 1, 0], [0, 0, 3]])
+    target = target_of(x, counts, (3,), 1.0, "sharp")
+    prior = rng.dirichlet(np.ones(3), (400_000, 4))
+    weights = np.exp(
+        (counts * log_softmax(128 * np.log(target.design.matrix() @ prior), axis=2)).sum(axis=(1, 2))
+    )
+    chain = CHAINS["hamiltonian"](target, rng)
+    chain.warm_up(100)
+    draws = np.moveaxis(chain.run(3000, 1)[None], (0, 1), (-2, -1))
+    error = np.hypot(
+        array_stats.mcse(draws), draws.std(axis=(-2, -1)) * np.linalg.norm(weights) / weights.sum()
+    )
+    assert (np.abs(draws.mean(axis=(-2, -1)) - np.average(prior, axis=0, weights=weights)) < 4 * error).all()
+    estimates = [evidence.by_tempering(target, rng, 400) for _ in range(8)]
+    assert np.mean(estimates) == pytest.approx(np.log(weights.mean()), abs=0.1 + 4 * stats.sem(estimates))
+
+
+def test_a_noiseless_ring_is_drawn_as_sharply_as_boosting_draws_it(tmp_path):
+    x = np.random.default_rng(0).uniform(-1, 1, (5600, 2))
+    y = np.abs(np.hypot(*x.T) - 0.55) < 0.2
+    model, peer = PartitionOfUnityClassifier(n_draws=100), HistGradientBoostingClassifier()
+    ours, theirs = (
+        log_loss(y[600:], each.fit(x[:600], y[:600]).predict_proba(x[600:])) for each in (model, peer)
+    )
+    assert ours < 0.5 * theirs
+    assert model.topology().most_probable == (3, 2, 0)
+    centre = model.posterior([[0, 0]])
+    assert 0.5 / 600 < centre.interval()[1] < 30 / 600  # no surer than the trials allow
+    assert model.sample_surfaces([[0, 0]], 400).mean() == pytest.approx(centre.mean[0], rel=1e-3)
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(
+        probsurf.load(tmp_path / "model").predict_proba(x[:9]), model.predict_proba(x[:9])
+    )
+
+
+def test_default_intervals_cover_what_the_chosen_basis_cannot_draw():
+    def ripple(x):
+        return expit(np.sin(9 * x[:, 0] ** 2) + 3 * np.abs(x[:, 1] - 0.4) - 1)
+
+    queries, covered = np.random.default_rng(9).random((500, 2)), []
+    for seed in range(3):
+        model = PartitionOfUnityClassifier(n_draws=300).fit(*survey(300, seed=seed, most=20, truth=ripple))
+        lower, upper = model.posterior(queries).interval()
+        covered.append((lower < ripple(queries)) & (ripple(queries) < upper))
+    assert 0.92 < np.mean(covered) < 0.99
+
+
+def test_a_given_degree_is_exactly_that_model():
+    x, y, trials = survey(100)
+    model = PartitionOfUnityClassifier(basis="spline", degree=4, bounds=SQUARE, n_draws=50).fit(x, y, trials)
+    draws = model.draws_[..., 1].reshape(200, -1) @ TensorBasis("spline", (4, 4)).design(x, x).matrix().T
+    np.testing.assert_allclose(
+        model.posterior(x).interval(), np.quantile(draws, [0.025, 0.975], axis=0), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("alpha", [0.5, 1])
+def test_many_trials_without_a_success(alpha):
+    x = np.random.default_rng(0).random((30, 2))
+    model = PartitionOfUnityClassifier(degree=0, alpha=alpha).fit(x, [0] * 30, trials=10_000)
+    assert model.converged_
+    assert model.posterior(x[:1]).mean[0] == pytest.approx(alpha / 300_000, rel=0.1)
 
 
 def on_the_circle(angles):

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from helpers import survey, three_classes
 from scipy import ndimage
+from sklearn.datasets import make_moons
 
 from probsurf import PartitionOfUnityClassifier
+from probsurf.data.locations import Locations
 from probsurf.partition.bases import TensorBasis, bernstein
 from probsurf.partition.topology import topology
 
@@ -96,14 +98,53 @@ def test_a_level_that_runs_along_the_knots_is_certified():
     ).most_probable == (2, 1, 0)
 
 
-def test_a_ring_of_data_has_two_loops():
-    rng = np.random.default_rng(0)
-    x = rng.uniform(-10, 10, (1500, 2))
-    model = PartitionOfUnityClassifier(n_draws=200).fit(x, np.abs(np.hypot(*x.T) - 5) < 2)
-    found = model.topology(window=[[-9, 9], [-9, 9]])
-    assert found.most_probable == (3, 2, 0)
+@pytest.mark.parametrize(("kind", "degree"), [("bernstein", 9), ("spline", 7), ("step", 5)])
+def test_supported_regions_agree_with_a_fine_raster(kind, degree):
+    """With dense data of the draw's own classes in one half, the regions are those that reach well into it."""
+    basis, line = TensorBasis(kind, (degree, degree)), np.linspace(0, 1, 600)[:, None]
+    along = TensorBasis(kind, (degree,)).design(line, line).matrix()
+    points = np.stack(np.meshgrid(line[:300:4], line[::4], indexing="ij"), axis=-1).reshape(-1, 2)
+    for draw in np.random.default_rng(0).beta(0.5, 0.5, (15, 1, basis.n_functions)):
+        above = along @ draw.reshape(degree + 1, -1) @ along.T > 0.5
+        (ones, n), zeros = ndimage.label(above), ndimage.label(~above)[0]
+        region = np.where(above, ones, n + zeros)
+        sizes = np.bincount(region[:300:4, ::4].ravel(), minlength=region.max() + 1)[1:]
+        data = Locations(points, points, both(above[:300:4, ::4].ravel() * 1.0))
+        found = topology(basis, both(draw), 0.5, WHOLE, data).regions[0]
+        # A region without data may merge two that have them.
+        bridges = sum(
+            len(np.unique(region[ndimage.binary_dilation(region == k + 1)])) - 2
+            for k in np.flatnonzero(sizes < 40)
+        )
+        assert np.count_nonzero(sizes >= 40) - bridges <= found <= np.count_nonzero(sizes)
+
+
+def test_a_region_counts_once_it_holds_three_labels():
+    coefficients = np.zeros((13, 13))
+    coefficients[2:5, 2:5] = coefficients[8:11, 8:11] = coefficients[:2, -2:] = 1  # two islands and a corner
+    points = np.array([[0.5, 0.5], [0.23, 0.23], [0.77, 0.77], [0, 1]])
+
+    def shape(*positives):
+        data = Locations(points, points, np.array([[50, 0], *([0, n] for n in positives)], float))
+        return topology(
+            TensorBasis("spline", (12, 12)), both(coefficients.reshape(1, -1)), 0.5, WHOLE, data
+        ).most_probable
+
+    assert [shape(0, 0, 0), shape(3, 2, 0), shape(3, 3, 0), shape(0, 3, 3)] == [
+        (1, 0, 0),
+        (2, 1, 0),
+        (3, 2, 0),
+        (3, 1, 1),
+    ]
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+def test_empty_corners_count_only_in_the_whole_box(positive):
+    model = PartitionOfUnityClassifier(basis="step", degree=8, alpha=0.03, n_draws=50, pos_label=positive)
+    found = model.fit(*make_moons(400, noise=0.2, random_state=0)).topology()
+    assert found.most_probable == (2, 0, 1)
     assert sum(found.probabilities.values()) + found.uncertified == pytest.approx(1)
-    assert found.uncertified < 0.01
+    assert model.topology(window=model.bounds_).regions.mean() > 4
 
 
 def test_topology_refuses_what_it_cannot_do():

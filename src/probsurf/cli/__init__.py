@@ -30,7 +30,7 @@ _COMMANDS: list[Any] = [
     fitting.fit, fitting.check, predicting.predict, predicting.average, predicting.suggest,
     comparing.coefficients, comparing.effect, comparing.contrast,
     dosing.crossing, dosing.escalate, dosing.simulate,
-    viewing.summary, viewing.plot, viewing.report, demo.demo,
+    viewing.summary, viewing.topology, viewing.plot, viewing.report, demo.demo,
 ]  # fmt: skip
 for _order, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_order)

@@ -136,7 +136,7 @@ class Settings:
     local_radius
         twin: the neighbours' range in the unit box.
     basis
-        partition: bernstein, spline or step.
+        partition: bernstein, spline, step or sharp.
     degree
         partition: the degree.
     alpha

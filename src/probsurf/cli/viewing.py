@@ -1,10 +1,12 @@
-"""The commands that describe a model: summary, plot and report."""
+"""The commands that describe a model: summary, topology, plot and report."""
 
 from json import dumps, loads
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from probsurf.cli.arguments import find_label, held_at, open_model, pairs, ranges, split
+from cyclopts import Parameter
+
+from probsurf.cli.arguments import find_label, held_at, open_model, pairs, ranges, say, split
 from probsurf.cli.options import Output, Showing
 from probsurf.io.tables.header import position
 
@@ -28,6 +30,50 @@ def summary(model: Path, /, *, json: bool = False) -> None:
     found = open_model(model, None).summary()
     # JSON has no NaN, so any becomes null.
     print(dumps(loads(dumps(found.facts), parse_constant=lambda _: None), indent=2) if json else found)
+
+
+def topology(
+    model: Path,
+    /,
+    *,
+    threshold: float | None = None,
+    window: str | None = None,
+    whole_box: bool = False,
+    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+) -> None:
+    """List the probable shapes of a partition model's boundary: its regions, closed loops, and arcs.
+
+    Only regions that the data support count, unless a window or the whole box is asked for.
+
+    ```
+    probsurf topology moons.model
+    ```
+
+    Parameters
+    ----------
+    model
+        A file from fit --model partition, with two inputs and two classes.
+    threshold
+        The probability at the boundary. By default the model's own, which is 0.5.
+    window
+        Count every region in low:high,low:high.
+    whole_box
+        Count every region in the model's box.
+    output
+        A table. By default, CSV on standard output.
+    """
+    from probsurf import PartitionOfUnityClassifier
+    from probsurf.io.tables.writing import write_columns
+
+    if window and whole_box:
+        raise ValueError("Give --window or --whole-box, not both.")
+    if not isinstance(fitted := open_model(model, output), PartitionOfUnityClassifier):
+        raise ValueError(f"topology needs a model from fit --model partition, and {model} is not one.")
+    box = fitted.bounds_ if whole_box else ranges(window, "--window") if window else None
+    found = fitted.topology(threshold, box)
+    if found.uncertified:
+        say(f"{found.uncertified:.2%} of the draws could not be certified, and have no row.")
+    write_columns(found.to_columns(), output)
 
 
 def _view(model: Any, showing: Showing) -> dict[str, Any]:

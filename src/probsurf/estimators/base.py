@@ -27,6 +27,7 @@ from probsurf.estimators import modelfile
 from probsurf.estimators.describing import Caution, LossCurve, Shares
 from probsurf.estimators.summary import Summary
 from probsurf.estimators.training import Training
+from probsurf.partition.topology import Topology
 from probsurf.posterior import DrawBlock, Posterior, View
 from probsurf.posterior.recording import read_exposure
 from probsurf.runtime.threads import use_threads
@@ -86,6 +87,10 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """Return the weaknesses of this fit that only its kind of model knows, for the report."""
         self.check_fitted()
         return []
+
+    def boundary_shapes(self, threshold: float | None = None) -> Topology | None:
+        """Return the posterior of the boundary's shape, for a model that can certify it."""
+        return None
 
     def odds_ratios(self, level: float) -> dict[str, tuple[float, ...]]:
         """Return a few coefficients as odds ratios with their intervals, for the report. Most models have none."""

@@ -98,4 +98,5 @@ def _partition_state(state: Content) -> Content:
         ],
         "sampler": state["sampler"],
         "run": Run(draws=draws, rhat=rhat, ess=ess),
+        "finer": [],
     }

@@ -16,7 +16,6 @@ from probsurf.partition import sampling
 from probsurf.partition.bases import (
     KINDS,
     MAX_DEGREE,
-    MAX_FUNCTIONS,
     Basis,
     OwnBasis,
     TensorBasis,
@@ -24,9 +23,18 @@ from probsurf.partition.bases import (
 )
 from probsurf.partition.chain import Target
 from probsurf.partition.evidence import has_few_trials, log_evidence
-from probsurf.partition.fitted import Fitted, probes
-from probsurf.partition.search import ALPHAS, DEGREES, Candidate, Search, degree_posterior
-from probsurf.partition.topology import Topology, topology
+from probsurf.partition.fitted import Fitted, Member, probes
+from probsurf.partition.search import (
+    ALPHAS,
+    SHARP_ALPHA,
+    Candidate,
+    Search,
+    degree_posterior,
+    finer,
+    ladders,
+    sharper,
+)
+from probsurf.partition.topology import Topology
 from probsurf.posterior import DrawBlock, DrawPosterior, View
 from probsurf.runtime.threads import use_threads
 
@@ -38,11 +46,14 @@ class PartitionOfUnityClassifier(DecidingEstimator):
 
     Parameters
     ----------
-    basis : {"auto", "bernstein", "spline", "step"} or callable
+    basis : {"auto", "bernstein", "spline", "step", "sharp"} or callable
         Tensor Bernstein polynomials, quadratic B-splines, smooth steps, or your own function from X to
-        ``(n, functions)``. With a `degree` given, "auto" is "bernstein".
+        ``(n, functions)``. "sharp", for classes that hardly overlap, raises the splines' sums to the power 128
+        and rescales them. With a `degree` given, "auto" is "bernstein".
     degree : "auto" or int
-        There are ``degree + 1`` functions along each input, and at most 4,096 in all.
+        There are ``degree + 1`` functions along each input, and at most 4,096 in all. With "auto", half of the
+        posterior's draws come from finer bases than the one chosen, so that the intervals cover. With a number,
+        the posterior is exactly that one model's.
     alpha : "auto" or float
         The prior's concentration. Small values allow sharp boundaries.
     bounds : array of shape (d, 2), optional
@@ -53,7 +64,7 @@ class PartitionOfUnityClassifier(DecidingEstimator):
         How closely the Metropolis proposal follows the data. By default it is chosen in warm-up.
     n_draws : int, optional
         Draws kept per chain. By default sampling goes on until R-hat is under 1.01 and there are 4,000 effective
-        draws (1,000 from 2,000 locations on), or warns after about two minutes of one core's work.
+        draws (1,000 from 2,000 locations on, or for "sharp"), or warns after about two minutes of one core's work.
     n_chains : int
     threshold, classes, pos_label, n_jobs
         As in `BetaKernelProcess`.
@@ -68,14 +79,15 @@ class PartitionOfUnityClassifier(DecidingEstimator):
     evidence_ : dict
         The log evidence of each (basis, degree, alpha) that was judged.
     draws_ : ndarray of shape (chains, draws, functions, q)
-        The coefficients, in the order of axes that ArviZ takes.
+        The chosen basis's coefficients, in the order of axes that ArviZ takes.
     rhat_, ess_, converged_
         The greatest R-hat and the least effective sample size of the probability, at up to 192 probe points.
 
     Examples
     --------
-    >>> X = np.random.default_rng(0).uniform(-1, 1, (600, 2))
-    >>> model = PartitionOfUnityClassifier().fit(X, np.hypot(*X.T) < 0.6)
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(-1, 1, (600, 2))
+    >>> model = PartitionOfUnityClassifier().fit(X, np.hypot(*X.T) < rng.normal(0.6, 0.2, 600))
     >>> model.topology().most_probable
     Shape(regions=2, loops=1, arcs=0)
     """
@@ -116,6 +128,15 @@ class PartitionOfUnityClassifier(DecidingEstimator):
             return OwnBasis(self.basis, self._training.present)
         return TensorBasis(kind, tuple(degree if low < high else 0 for low, high in self.bounds_))
 
+    @property
+    def _n_varying(self) -> int:
+        return int(np.count_nonzero(np.diff(self.bounds_)))
+
+    def _target(self, candidate: Candidate) -> Target:
+        return Target(
+            self._make_basis(candidate.basis, candidate.degree), self._training.rows, candidate.alpha
+        )
+
     def _degrees(self) -> dict[str, list[int]]:
         """Return the degrees to choose among, for each basis to choose among."""
         if callable(self.basis):
@@ -126,26 +147,15 @@ class PartitionOfUnityClassifier(DecidingEstimator):
             raise ValueError(
                 f"The built-in bases take numbers, but {name!r} is a category. Use a kernel process."
             )
-        kinds = list(KINDS) if self.basis == "auto" else [self.basis]
-        d = int(np.count_nonzero(np.diff(self.bounds_)))
+        kinds = [kind for kind in KINDS if kind != "sharp"] if self.basis == "auto" else [self.basis]
+        d = self._n_varying
         if self.degree != "auto":
             degree = whole(self.degree, "degree", 0, MAX_DEGREE)
             check_size((degree + 1) ** d, f"A basis of degree {degree} in {d} inputs")
             # A degree given alone is a polynomial's, as in the model's description.
             return {kinds[0]: [degree]}
         check_size(2**d, f"In {d} inputs even the basis of degree 1")
-        most = min(MAX_FUNCTIONS, max(2**d, 4 * len(self._training.rows)))
-        # Every Bernstein polynomial is felt at every point, so that a large basis of them is slow.
-        limits = dict.fromkeys(kinds, most) | {"bernstein": min(most, max(2**d, 1024))}
-        ladders = {
-            kind: [n for n in DEGREES if (n + 1) ** d <= limits[kind] and (d or not n)] for kind in kinds
-        }
-        if len(kinds) > 1:  # a few wide steps fit a smooth curve by luck alone, and then far too surely
-            ladders["step"] = [n for n in ladders["step"] if n >= 6]
-        # Up to degree 2 the splines are the Bernstein polynomials.
-        return {
-            kind: ladder for kind, ladder in ladders.items() if kind == kinds[0] or max(ladder, default=0) > 2
-        }
+        return ladders(kinds, d, len(self._training.rows))
 
     def _select(self, rng: np.random.Generator) -> Candidate:
         degrees, seed = self._degrees(), rng.integers(2**63)
@@ -153,6 +163,8 @@ class PartitionOfUnityClassifier(DecidingEstimator):
             alphas = [positive(self.alpha, "alpha")]
             if alphas[0] < 1e-6:
                 raise ValueError(f"alpha must be at least 1e-6, not {self.alpha!r}.")
+        elif self.basis == "sharp":
+            alphas = [SHARP_ALPHA]
         else:  # below ½ only the collapsed sampler mixes well
             alphas = [alpha for alpha in ALPHAS if alpha >= 0.5 or has_few_trials(self._training.rows)]
         self.evidence_: dict[Candidate, float] = {}
@@ -161,15 +173,17 @@ class PartitionOfUnityClassifier(DecidingEstimator):
             return Candidate(kind, degree, alphas[0])
 
         def judge(candidate: Candidate) -> float:  # one seed for all, so that their errors partly cancel
-            target = Target(self._make_basis(*candidate[:2]), self._training.rows, candidate.alpha)
-            return log_evidence(target, np.random.default_rng(seed))
+            return log_evidence(self._target(candidate), np.random.default_rng(seed))
 
         search = Search(judge, degrees, alphas)
-        self.evidence_ = search.evidence
-        return search.run()
+        best, self.evidence_ = search.run(), search.evidence
+        is_open = self.basis == self.degree == self.alpha == self.sampler == "auto"
+        return sharper(search, self._training.rows, self._n_varying) if is_open else best
 
     def _fit(self) -> None:
         one_of(self.sampler, "sampler", ("auto", "metropolis"))
+        if self.sampler == "metropolis" and self.basis == "sharp":
+            raise ValueError("sampler='metropolis' cannot sample basis='sharp'. Use sampler='auto'.")
         if self.kappa is not None and self.kappa != 0:
             positive(self.kappa, "kappa")
         if (
@@ -183,21 +197,16 @@ class PartitionOfUnityClassifier(DecidingEstimator):
         n_chains = whole(self.n_chains, "n_chains", 1, 256)
         rng = generator(self.random_state)
         n_draws = None if self.n_draws is None else whole(self.n_draws, "n_draws")
-        wanted = sampling.effective_draws_wanted(len(self._training.rows))
         self._choose(self._select(rng))
-        target = Target(self._basis, self._training.rows, self.alpha_)
-        if (n_chains * n_draws if n_draws else 3 * wanted) * target.shares.size > MAX_KEPT:
-            raise ValueError(
-                f"The draws would hold over {MAX_KEPT:,} coefficients, the limit. Lower n_draws or degree."
-            )
-        self.sampler_, make_chain = sampling.choose(target, self.sampler, self.kappa)
-        run = sampling.sample(
-            [make_chain(child) for child in rng.spawn(n_chains)],
-            probes(self._basis, self._training.rows),
-            n_draws,
-            wanted,
+        wanted = sampling.effective_draws_wanted(self._target(self._chosen))
+        self.sampler_, run = self._sample(self._chosen, n_chains, n_draws, rng)
+        # Half of the posterior's draws are the chosen basis's, and a quarter each come from two finer ones.
+        is_open = self.degree == "auto" and not callable(self.basis)
+        others = finer(self._chosen, self._n_varying) if is_open and run.draws.shape[1] >= 4 else []
+        self._keep(
+            run,
+            [(each, self._sample(each, n_chains, run.draws.shape[1] // 4, rng)[1].draws) for each in others],
         )
-        self._keep(run)
         if n_draws is None and not self.converged_:
             warnings.warn(
                 f"Sampling reached its cap on work with R-hat {run.rhat:.3f} and {run.ess:.0f} effective draws, "
@@ -211,17 +220,32 @@ class PartitionOfUnityClassifier(DecidingEstimator):
         self.basis_, self.degree_, self.alpha_ = chosen
         self.degree_posterior_ = degree_posterior(self.evidence_, chosen)
 
-    def _keep(self, run: sampling.Run) -> None:
-        self.draws_, self.rhat_, self.ess_ = run.draws, run.rhat, run.ess
-        self.converged_ = run.rhat < sampling.RHAT and run.ess >= sampling.effective_draws_wanted(
-            len(self._training.rows)
-        )
-        self._fitted = Fitted(
-            self._basis,
-            self._training.space,
-            self._training.rows,
-            run.draws.reshape(-1, *run.draws.shape[2:]),
-        )
+    def _sample(
+        self, candidate: Candidate, n_chains: int, n_draws: int | None, rng: np.random.Generator
+    ) -> tuple[str, sampling.Run]:
+        """Return the name of the sampler, and its run."""
+        target = self._target(candidate)
+        wanted = sampling.effective_draws_wanted(target)
+        if (n_chains * n_draws if n_draws else 3 * wanted) * target.shares.size > MAX_KEPT:
+            raise ValueError(
+                f"The draws would hold over {MAX_KEPT:,} coefficients, the limit. Lower n_draws or degree."
+            )
+        name, make_chain = sampling.choose(target, self.sampler, self.kappa)
+        chains = [make_chain(child) for child in rng.spawn(n_chains)]
+        return name, sampling.sample(chains, probes(target.basis, target.data), n_draws, wanted)
+
+    def _keep(self, run: sampling.Run, finer_draws: list[tuple[Candidate, Array]]) -> None:
+        self.draws_, self.rhat_, self.ess_, self._finer = run.draws, run.rhat, run.ess, finer_draws
+        wanted, rows = sampling.effective_draws_wanted(self._target(self._chosen)), self._training.rows
+        self.converged_ = run.rhat < sampling.RHAT and run.ess >= wanted
+        own = run.draws[:, ::2] if finer_draws else run.draws
+        members = [
+            Member(
+                self._make_basis(each.basis, each.degree), draws.reshape(-1, *draws.shape[2:]), rows.totals
+            )
+            for each, draws in [(self._chosen, own), *finer_draws]
+        ]
+        self._fitted = Fitted(members, self._training.space, rows)
 
     def _posterior(self, x: Array, view: View) -> DrawPosterior:
         return self._fitted.posterior(x, view)
@@ -232,25 +256,37 @@ class PartitionOfUnityClassifier(DecidingEstimator):
     def topology(self, threshold: float | None = None, window: Any = None) -> Topology:
         """Return the certified topology of each draw's boundary {p = threshold}.
 
+        By default a region counts only if the data inside it lie on its side of the threshold, by 1.5 standard
+        errors. Any other, such as an empty corner, joins its neighbours.
+
         Parameters
         ----------
         threshold : float, optional
             By default the model's.
         window : array of shape (2, 2), optional
-            A low and a high for each input, by default `bounds_`. Corners without data add stray arcs, so give
-            the part that matters.
+            A low and a high for each input. Every region inside then counts, with or without data. For the whole
+            box, give `bounds_`.
         """
-        self.check_fitted()
-        if not isinstance(self._basis, TensorBasis) or self.n_features_in_ != 2 or len(self.classes_) != 2:
+        if not self._has_topology():
             raise ValueError("topology needs two inputs, two classes and a built-in basis.")
         level = probability(self.threshold if threshold is None else threshold, "threshold", closed=False)
-        box = self.bounds_ if window is None else read_bounds(window, 2, "window")
-        # Beyond the bounds the surface repeats its edge, which adds nothing to the topology.
-        unit = np.clip(self._training.space.embed(box.T).T, 0, 1)
-        if window is not None and (unit[:, 0] == unit[:, 1]).any():
-            raise ValueError(f"window lies outside the model's bounds, {self.bounds_.tolist()}.")
+        unit = None
+        if window is not None:
+            box = self.bounds_ if np.array_equal(window, self.bounds_) else read_bounds(window, 2, "window")
+            # Beyond the bounds the surface repeats its edge, which adds nothing to the topology.
+            unit = np.clip(self._training.space.embed(box.T).T, 0, 1)
+            if ((unit[:, 0] == unit[:, 1]) & (np.diff(self.bounds_)[:, 0] > 0)).any():
+                raise ValueError(f"window lies outside the model's bounds, {self.bounds_.tolist()}.")
         with use_threads(self.n_jobs):
-            return topology(self._basis, self._fitted.draws[..., :: 1 if self._positive else -1], level, unit)
+            return self._fitted.topology(level, self._positive, unit)
+
+    def boundary_shapes(self, threshold: float | None = None) -> Topology | None:
+        """Return the default `topology`, or None if the inputs, the classes or the basis allow none."""
+        return self.topology(threshold) if self._has_topology() else None
+
+    def _has_topology(self) -> bool:
+        self.check_fitted()
+        return isinstance(self._basis, TensorBasis) and self.n_features_in_ == len(self.classes_) == 2
 
     def tuning(self) -> Shares:
         """Return the probability of each degree."""
@@ -269,6 +305,8 @@ class PartitionOfUnityClassifier(DecidingEstimator):
         if not callable(self.basis):
             likely = {str(degree): p for degree, p in self.degree_posterior_.items() if p >= 0.01}
             facts |= {"degree": self.degree_, "probability_of_each_degree": likely}
+        if self._finer:
+            facts["finer_degrees"] = [each.degree for each, _ in self._finer]
         facts |= {"alpha": self.alpha_, "sampler": self.sampler_, "chains": chains, "draws_per_chain": draws}
         return facts | {"R-hat": self.rhat_, "least_effective_draws": self.ess_, "converged": self.converged_}
 
@@ -281,17 +319,27 @@ class PartitionOfUnityClassifier(DecidingEstimator):
             ],
             "sampler": self.sampler_,
             "run": sampling.Run(self.draws_, self.rhat_, self.ess_),
+            "finer": [{"candidate": each._asdict(), "draws": draws} for each, draws in self._finer],
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.evidence_ = {Candidate(**each["candidate"]): each["log_evidence"] for each in state["evidence"]}
-        self.sampler_, chosen, run = state["sampler"], Candidate(**state["chosen"]), state["run"]
-        kinds = ("own",) if callable(self.basis) else KINDS
-        expect(chosen.basis in kinds, "chosen.basis", f"must be one of {kinds}")
-        checked_number(chosen.degree, "chosen.degree", low=0, high=MAX_DEGREE, whole=True)
-        checked_number(chosen.alpha, "chosen.alpha", low=POSITIVE)
-        self._choose(chosen)
-        functions = self._basis.n_functions if isinstance(self._basis, TensorBasis) else None
-        checked_array(run.draws, "run.draws", (self.n_chains, None, functions, len(self.classes_)), low=0)
-        expect(run.draws.size, "run.draws", "is empty")
-        self._keep(run)
+        self.sampler_, run = state["sampler"], state["run"]
+        self._choose(self._checked(state["chosen"], run.draws, "chosen", "run.draws"))
+        finer_draws = [
+            (self._checked(each["candidate"], each["draws"], "finer.candidate", "finer.draws"), each["draws"])
+            for each in state["finer"]
+        ]
+        self._keep(run, finer_draws)
+
+    def _checked(self, fields: dict[str, Any], draws: Array, name: str, draws_name: str) -> Candidate:
+        """Return a model file's candidate, if it and its draws are sound."""
+        candidate, kinds = Candidate(**fields), ("own",) if callable(self.basis) else KINDS
+        expect(candidate.basis in kinds, f"{name}.basis", f"must be one of {kinds}")
+        checked_number(candidate.degree, f"{name}.degree", low=0, high=MAX_DEGREE, whole=True)
+        checked_number(candidate.alpha, f"{name}.alpha", low=POSITIVE)
+        basis = self._make_basis(candidate.basis, candidate.degree)
+        functions = basis.n_functions if isinstance(basis, TensorBasis) else None
+        checked_array(draws, draws_name, (self.n_chains, None, functions, len(self.classes_)), low=0)
+        expect(draws.size, draws_name, "is empty")
+        return candidate

@@ -15,7 +15,7 @@ from probsurf.data.checks import Array, as_floats, require
 
 MAX_FUNCTIONS = 4096
 MAX_DEGREE = 512  # a Bernstein polynomial's binomial coefficients overflow soon after
-KINDS = ("bernstein", "spline", "step")
+KINDS = ("bernstein", "spline", "step", "sharp")
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,8 @@ class TensorBasis:
 
     The `kind` is "bernstein" for Bernstein polynomials, "spline" for quadratic B-splines on even knots, or
     "step" for the sharpest boundaries: each function rises and falls by one smooth step, 3t² − 2t³, and is the
-    sum of two cubic B-splines with double knots.
+    sum of two cubic B-splines with double knots. "sharp" has the splines too, but each class's mixture of them is
+    raised to a high power, and the results are rescaled to sum to 1.
     """
 
     kind: str
@@ -97,11 +98,16 @@ class TensorBasis:
         """The size of the basis."""
         return math.prod(degree + 1 for degree in self.degrees)
 
+    @property
+    def is_sharp(self) -> bool:
+        """Whether the mixtures are raised to a power."""
+        return self.kind == "sharp"
+
     def pieces(self, degree: int) -> tuple[int, int]:
         """Return how many polynomial pieces there are along an axis, and their degree."""
         if self.kind == "step" and degree:
             return degree, 3
-        return (degree - 1, 2) if self.kind == "spline" and degree > 2 else (1, degree)
+        return (degree - 1, 2) if self.kind != "bernstein" and degree > 2 else (1, degree)
 
     def along(self, u: Array, degree: int) -> tuple[Array, Array]:
         """Return the first function that is not 0 at each of `u`, and the values from it on."""
@@ -130,6 +136,7 @@ class OwnBasis:
 
     function: Callable[[Any], Any]
     present: Callable[[Array], Any]
+    is_sharp = False
 
     def design(self, x: Array, points: Array) -> Design:
         """Return the values at encoded inputs `x`, checked to be a partition of unity."""

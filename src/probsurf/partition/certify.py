@@ -8,6 +8,10 @@ cell is accepted if it might hold a critical point, of f or of f along the windo
 0 and GAP. So the two curves have one topology.
 """
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
 from probsurf.data.checks import Array
@@ -80,12 +84,13 @@ def _roots_on_edge(cell: Array, axis: int, end: int, rounding: float, on_window:
 
 
 @compiled
-def trace(patches: Array, crossings: Array) -> int:
+def trace(patches: Array, crossings: Array, least_depth: int) -> int:
     """List where the curve leaves each cell. Return how many rows of `crossings` are filled, or −1.
 
     `patches` is ``(rows, columns, n, n)``, with coefficients of size 1 at most. A crossing is its axis, the
     line that it lies on, the cell's side of that line, and the edge's start. Rows 2k and 2k + 1 are the ends
-    of one piece. Lines are numbered exactly, in units of the smallest cell.
+    of one piece. Lines are numbered exactly, in units of the smallest cell. A cell that holds a piece is split
+    at least `least_depth` times.
     """
     n, whole = patches.shape[2], 1 << MAX_DEPTH
     cells = np.empty((3 * MAX_DEPTH + 4, n, n))
@@ -104,7 +109,7 @@ def trace(patches: Array, crossings: Array) -> int:
                 if _has_one_sign(cell, _GAP + rounding):
                     top -= 1
                     continue
-                found = filled if _is_monotone(cell, 2 * rounding) else -1
+                found = filled if depth >= least_depth and _is_monotone(cell, 2 * rounding) else -1
                 for edge in range(4 if found >= 0 else 0):
                     axis, end = edge // 2, edge % 2
                     line = corner[axis] + end * size
@@ -136,11 +141,23 @@ def trace(patches: Array, crossings: Array) -> int:
     return filled
 
 
+@subroutine
+def root(parent: Array, node: Any) -> int:
+    """Return the root of a node in a union-find forest, and shorten the path to it."""
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node
+
+
 @compiled
-def _join(crossings: Array, order: Array) -> tuple[int, int]:
-    """Return the loops and arcs. Along a line, the k-th crossing from one side is the k-th from the other."""
-    parent = np.arange(len(order) // 2)
-    loops = loose = start = 0
+def join(crossings: Array, order: Array) -> tuple[Array, Array]:
+    """Return the number of each piece's curve, and which curves are arcs. The others are loops.
+
+    `order` sorts the crossings. Along a line, the k-th from one side is the k-th from the other.
+    """
+    parent, is_loose = np.arange(len(order) // 2), np.zeros(len(order) // 2, np.bool_)
+    start = 0
     while start < len(order):
         stop, first = start, crossings[order[start]]
         while (
@@ -150,27 +167,48 @@ def _join(crossings: Array, order: Array) -> tuple[int, int]:
         ):
             stop += 1
         if crossings[order[stop - 1], 2] == first[2]:  # one side only: the window's edge
-            loose += stop - start
+            for k in range(start, stop):
+                is_loose[order[k] // 2] = True
         else:
             for k in range(start, (start + stop) // 2):
-                a, b = order[k] // 2, order[k + (stop - start) // 2] // 2
-                while parent[a] != a:
-                    parent[a] = parent[parent[a]]
-                    a = parent[a]
-                while parent[b] != b:
-                    b = parent[b]
-                loops += a == b
-                parent[b] = a
+                parent[root(parent, order[k + (stop - start) // 2] // 2)] = root(parent, order[k] // 2)
         start = stop
-    return loops, loose // 2
+    number, n_curves = np.full(len(parent), -1), 0
+    is_arc = np.zeros(len(parent), np.bool_)
+    for piece in range(len(parent)):
+        first_piece = root(parent, piece)
+        if number[first_piece] < 0:
+            number[first_piece], n_curves = n_curves, n_curves + 1
+        number[piece] = number[first_piece]
+        is_arc[number[piece]] |= is_loose[piece]
+    return number, is_arc[:n_curves]
 
 
-def count_curves(patches: Array) -> Array:
-    """Return the loops and arcs of each of several functions, ``(functions, 2)``; −1 where uncertified."""
-    out = np.full((len(patches), 2), -1)
+@dataclass(frozen=True)
+class Curves:
+    """One function's sorted `crossings`, the `curve` of each, which curves are arcs, and its first corner's sign."""
+
+    crossings: Array
+    curve: Array
+    is_arc: Array
+    sign: int
+
+
+def certified_curves(patches: Array, least_depth: int = 0) -> Iterator[Curves | None]:
+    """Yield the curves of each of several functions, or None where they cannot be certified."""
     crossings = np.empty((2 * (MAX_CELLS + patches.shape[1] * patches.shape[2]) + 4, 4), np.int64)
     at_corners = patches[:, [0, 0, -1, -1], [0, -1, 0, -1], [0, 0, -1, -1], [0, -1, 0, -1]]
-    for i in np.flatnonzero((np.abs(at_corners) > 3 * _GAP).all(axis=1)):
-        if (filled := trace(patches[i], crossings)) >= 0:
-            out[i] = _join(crossings, np.lexsort(crossings[:filled].T[::-1]))
-    return out
+    for function, corners in zip(patches, at_corners, strict=True):
+        if np.abs(corners).min() <= 3 * _GAP or (filled := trace(function, crossings, least_depth)) < 0:
+            yield None
+            continue
+        order = np.lexsort(crossings[:filled].T[::-1])
+        number, is_arc = join(crossings, order)
+        yield Curves(crossings[order], number[order // 2], is_arc, 1 if corners[0] > 0 else -1)
+
+
+def lines(cuts: Array, depth: int) -> Array:
+    """Return where the cells' edges lie along an axis, once the patches between `cuts` are split `depth` times."""
+    for _ in range(depth):
+        cuts = np.insert(cuts, range(1, len(cuts)), cuts[:-1] + _SPLIT * np.diff(cuts))
+    return cuts

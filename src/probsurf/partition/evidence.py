@@ -124,6 +124,6 @@ def has_few_trials(data: Locations) -> bool:
 
 def log_evidence(target: Target, rng: np.random.Generator) -> float:
     """Return the log evidence, with an effort that keeps a search over many candidates interactive."""
-    if has_few_trials(target.data):
+    if has_few_trials(target.data) and not target.basis.is_sharp:
         return by_particles(target, rng, int(np.clip(12_000 / target.data.totals.sum(), 16, 256)))
     return by_tempering(target, rng, 200)

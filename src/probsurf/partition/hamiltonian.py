@@ -9,7 +9,8 @@ import numpy as np
 
 from probsurf.data.checks import Array
 from probsurf.partition.chain import Target, dirichlet
-from probsurf.partition.likelihood import PAD, Terms, evaluate
+from probsurf.partition.likelihood import PAD, Likelihood, evaluate
+from probsurf.partition.sharpening import SHARPNESS
 from probsurf.runtime.jit import compiled, subroutine
 
 _ACCEPTANCE = 0.8
@@ -27,7 +28,7 @@ def _square(position: Array, flat: Array) -> None:
 
 
 @compiled
-def _log_densities(terms: Terms, position: Array, flat: Array) -> tuple[float, float]:
+def _log_densities(terms: Likelihood, position: Array, flat: Array) -> tuple[float, float]:
     """Fill `flat` with the coefficients; return their log likelihood, and the sum of their logs."""
     _square(position, flat)
     logs = 0.0
@@ -38,7 +39,13 @@ def _log_densities(terms: Terms, position: Array, flat: Array) -> tuple[float, f
 
 @compiled
 def _leapfrog(
-    terms: Terms, power: float, excess: float, position: Array, momentum: Array, steps: Array, n_leaps: int
+    terms: Likelihood,
+    power: float,
+    excess: float,
+    position: Array,
+    momentum: Array,
+    steps: Array,
+    n_leaps: int,
 ) -> None:
     """Follow the log density `power` · log likelihood + `excess` · Σ log a, with a step size for each sphere."""
     n, n_classes, n_coordinates = position.shape
@@ -61,11 +68,18 @@ def _leapfrog(
             if leap < n_leaps:  # turn along a great circle; Cayley's form of the rotation needs no sine
                 half2 = 0.25 * steps[j] ** 2 * speed2
                 cosine, sine = (1 - half2) / (1 + half2), steps[j] / (1 + half2)
+                length2 = 0.0
                 for s in range(n_classes):
                     for k in range(n_coordinates):
                         u, v = position[j, s, k], momentum[j, s, k]
                         position[j, s, k] = cosine * u + sine * v
                         momentum[j, s, k] = cosine * v - sine * speed2 * u
+                        length2 += position[j, s, k] ** 2
+                # Off the sphere the likelihood pushes outwards, so rounding errors would grow at every leap.
+                shrink = 1 / np.sqrt(length2)
+                for s in range(n_classes):
+                    for k in range(n_coordinates):
+                        position[j, s, k] *= shrink
 
 
 class HamiltonianChain:
@@ -74,9 +88,16 @@ class HamiltonianChain:
     It starts from a draw of the prior, and samples the prior times the likelihood to the `power`.
     """
 
-    def __init__(self, target: Target, exact: Terms, guide: Terms, rng: np.random.Generator) -> None:
+    def __init__(
+        self, target: Target, exact: Likelihood, guide: Likelihood, rng: np.random.Generator
+    ) -> None:
         self._exact, self._guide, self._rng = exact, guide, rng
-        self._trials, self._prior_trials = target.shares.sum(axis=1), target.alpha * target.shares.shape[1]
+        # Under a power k, a trial near a boundary has k² times the information, and about √alpha / k of them are.
+        gain = SHARPNESS * np.sqrt(target.alpha) if target.basis.is_sharp else 1
+        self._trials, self._prior_trials = (
+            gain * target.shares.sum(axis=1),
+            target.alpha * target.shares.shape[1],
+        )
         n_coordinates = 1 if target.alpha < 0.75 else 2
         self._excess = target.alpha - n_coordinates / 2
         direction = rng.standard_normal((*target.shares.shape, n_coordinates))
@@ -101,7 +122,6 @@ class HamiltonianChain:
     def step(self, *, adapt: bool = False) -> None:
         """Propose one trajectory, and accept or reject it."""
         rng, position = self._rng, self._position.copy()
-        position /= np.sqrt(np.einsum("jsk,jsk->j", position, position))[:, None, None]
         momentum = rng.standard_normal(position.shape)
         momentum -= position * np.einsum("jsk,jsk->j", position, momentum)[:, None, None]
         log_ratio = 0.5 * np.vdot(momentum, momentum)

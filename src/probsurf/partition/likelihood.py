@@ -1,12 +1,14 @@
 """The log likelihood of the coefficients, and its gradient. Its cost does not depend on the trials."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import overload
 
 from probsurf.data.checks import Array
 from probsurf.partition.bases import Design, TensorBasis
 from probsurf.partition.chain import Target
+from probsurf.partition.packets import Packets, evaluate_packets
 from probsurf.runtime import lanes
 from probsurf.runtime.jit import compiled
 from probsurf.runtime.lanes import store
@@ -42,8 +44,13 @@ class Terms(NamedTuple):
         return len(self.count) * (12 + 1.2 * self.outer.shape[1] * self.inner.shape[1] / PAD)
 
 
-def exact_terms(target: Target) -> Terms:
+Likelihood = Terms | Packets
+
+
+def exact_terms(target: Target) -> Likelihood:
     """Return the likelihood."""
+    if target.basis.is_sharp:
+        return Packets.of(target.design, target.data.counts)
     rows, label = np.nonzero(target.data.counts)
     return Terms.at(target.design.take(rows), label, target.data.counts[rows, label])
 
@@ -55,7 +62,7 @@ def pooled_terms(target: Target) -> Terms | None:
     those nodes with the interpolation's weights.
     """
     basis, data = target.basis, target.data
-    if not isinstance(basis, TensorBasis):
+    if not isinstance(basis, TensorBasis) or basis.is_sharp:
         return None
     cells = np.array([max(1, n * -(-k // 2)) for n, k in map(basis.pieces, basis.degrees)])
     if 3 * np.prod(_NODES.size * cells, dtype=float) * data.counts.shape[1] > np.count_nonzero(data.counts):
@@ -70,9 +77,20 @@ def pooled_terms(target: Target) -> Terms | None:
     return Terms.at(basis.design(nodes, nodes), label, counts[rows, label])
 
 
+def evaluate(likelihood: Likelihood, coefficients: Array, gradient: Array) -> float:
+    """Add the gradient to `gradient` or, if that is empty, return the log likelihood. For compiled code."""
+    raise NotImplementedError
+
+
+@overload(evaluate, strict=False)
+def _by_kind(likelihood: Any, coefficients: Any, gradient: Any) -> Any:
+    # Chosen by type, so that a sampler is compiled with the one likelihood that it uses.
+    chosen = evaluate_packets if likelihood.instance_class is Packets else _evaluate_terms
+    return lambda likelihood, coefficients, gradient: chosen(likelihood, coefficients, gradient)
+
+
 @compiled
-def evaluate(terms: Terms, coefficients: Array, gradient: Array) -> float:
-    """Add the gradient to `gradient` or, if that is empty, return the log likelihood."""
+def _evaluate_terms(terms: Terms, coefficients: Array, gradient: Array) -> float:
     count, start, steps, outer, inner = terms
     log_likelihood = 0.0
     for i in range(np.uintp(len(count))):

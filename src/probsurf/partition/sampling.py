@@ -22,9 +22,9 @@ _MOST_ROUNDS = 8
 _SLICE = 1e8  # of work between two chances of Ctrl-C
 
 
-def effective_draws_wanted(n_locations: int) -> int:
+def effective_draws_wanted(target: Target) -> int:
     """Return the least effective sample size at which sampling stops."""
-    return 4000 if n_locations < 2000 else 1000
+    return 4000 if len(target.data) < 2000 and not target.basis.is_sharp else 1000
 
 
 def is_countable(data: Locations, most: float) -> bool:
@@ -38,6 +38,8 @@ def choose(target: Target, sampler: str, kappa: float | None) -> tuple[str, Samp
         return sampler, partial(MetropolisChain, target, basis_columns(target), kappa)
     exact = exact_terms(target)
     guide = pooled_terms(target) or exact
+    if target.basis.is_sharp:
+        return "hamiltonian", partial(HamiltonianChain, target, exact, guide)
     # To forget where they were, assignments need steps in proportion to a function's trials, and a trajectory
     # needs leaps in proportion to the square root. Below alpha = ½ the spheres' density has poles.
     trials = target.data.totals.sum()

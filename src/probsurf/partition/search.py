@@ -5,13 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probsurf.data.locations import Locations
+from probsurf.partition.bases import MAX_FUNCTIONS
 from probsurf.runtime.progress import progress
 from probsurf.runtime.threads import run_all
 
 DEGREES = (0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 18, 21, 24, 27, 31, 36, 42, 50, 63, 80, 100, 127)
 ALPHAS = (0.01, 0.03, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0)
+SHARP_ALPHA = 1.0  # a larger one only blunts the sharp basis, and a smaller one mixes slowly
 _FIRST_ALPHA = 0.5
 _HOPELESS = 8.0  # this far below the best log evidence, a degree has no posterior probability to speak of
+_NOISY = -2000.0  # log evidence: clean boundaries leave less unexplained, up to tens of thousands of labels
+_MOST_SHARP_INPUTS = 4  # each location holds 3^inputs values of the basis
 
 
 class Candidate(NamedTuple):
@@ -37,7 +42,7 @@ class Search:
     def __init__(
         self, judge: Callable[[Candidate], float], degrees: dict[str, list[int]], alphas: Sequence[float]
     ) -> None:
-        self._judge, self._degrees, self._alphas = judge, degrees, alphas
+        self.judge, self._degrees, self._alphas = judge, degrees, alphas
         self.evidence: dict[Candidate, float] = {}
 
     def best(self, basis: str | None = None) -> Candidate:
@@ -75,7 +80,7 @@ class Search:
         with progress("Choosing the basis") as advance:
             while wanted := self._wanted():
                 wanted.sort(key=lambda candidate: -candidate.degree)  # the slowest first
-                self.evidence.update(zip(wanted, run_all(self._judge, wanted), strict=True))
+                self.evidence.update(zip(wanted, run_all(self.judge, wanted), strict=True))
                 advance()
         return self.best()
 
@@ -83,6 +88,51 @@ class Search:
 def _beside(ladder: Sequence[float], rung: float) -> list:
     at = list(ladder).index(rung)
     return [*ladder[max(at - 1, 0) : at], *ladder[at + 1 : at + 2]]
+
+
+def ladders(kinds: Sequence[str], n_inputs: int, n_locations: int) -> dict[str, list[int]]:
+    """Return the degrees worth judging for each of some bases."""
+    least = 2**n_inputs
+    most = min(MAX_FUNCTIONS, max(least, 4 * n_locations))
+    # Every Bernstein polynomial is felt at every point, so that a large basis of them is slow.
+    limits = dict.fromkeys(kinds, most) | {"bernstein": min(most, max(least, 1024))}
+    found = {
+        kind: [n for n in DEGREES if (n + 1) ** n_inputs <= limits[kind] and (n_inputs or not n)]
+        for kind in kinds
+    }
+    if len(kinds) > 1:  # a few wide steps fit a smooth curve by luck alone, and then far too surely
+        found["step"] = [n for n in found["step"] if n >= 6]
+    # Up to degree 2 the splines are the Bernstein polynomials.
+    return {kind: ladder for kind, ladder in found.items() if kind == kinds[0] or max(ladder, default=0) > 2}
+
+
+def sharper(search: Search, data: Locations, n_inputs: int) -> Candidate:
+    """Return the best of a finished `search`, or else a sharp basis that is clearly better, and add its evidence.
+
+    The sharp basis is slow. So it is judged only where the others are as sharp as they go, nearly every location
+    has a single class, and there is little noise.
+    """
+    best = search.best()
+    is_strained = best.degree > 0 and (best.basis == "step" or best.alpha <= ALPHAS[1])
+    is_clean = np.mean(np.count_nonzero(data.counts, axis=1) == 1) > 0.8 and search.evidence[best] > _NOISY
+    if not (is_strained and is_clean and n_inputs <= _MOST_SHARP_INPUTS):
+        return best
+    sharp = Search(search.judge, ladders(["sharp"], n_inputs, len(data)), [SHARP_ALPHA])
+    rival = sharp.run()
+    search.evidence |= sharp.evidence
+    return rival if search.evidence[rival] > search.evidence[best] + _HOPELESS else best
+
+
+def finer(chosen: Candidate, n_inputs: int) -> list[Candidate]:
+    """Return the bases whose draws join the `chosen` one's: one degree finer, and half as fine again.
+
+    The evidence nearly always picks one degree outright, and that basis's intervals leave out whatever it
+    cannot draw. Bernstein polynomials gain little detail from a degree, so splines stand in for them.
+    """
+    kind = "spline" if chosen.basis == "bernstein" else chosen.basis
+    degrees = chosen.degree + 1, max(chosen.degree + 2, round(1.5 * chosen.degree))
+    finest = int(MAX_FUNCTIONS ** (1 / n_inputs) + 1e-9) - 1 if n_inputs else 0
+    return [Candidate(kind, min(n, finest), chosen.alpha) for n in degrees if finest > chosen.degree]
 
 
 def degree_posterior(evidence: dict[Candidate, float], chosen: Candidate) -> dict[int, float]:

@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from probsurf.data.checks import Array
+from probsurf.data.locations import Locations
 from probsurf.partition.bases import TensorBasis, bernstein
-from probsurf.partition.certify import count_curves
+from probsurf.partition.certify import Curves, certified_curves
+from probsurf.partition.support import Tally
 from probsurf.runtime.threads import blocks, run_all
 
 
@@ -26,6 +28,13 @@ class Topology:
 
     loops: Array
     arcs: Array
+
+    @classmethod
+    def joined(cls, parts: list["Topology"]) -> "Topology":
+        """Return the topology of several sets of draws together."""
+        return cls(
+            np.concatenate([part.loops for part in parts]), np.concatenate([part.arcs for part in parts])
+        )
 
     @property
     def certified(self) -> Array:
@@ -53,6 +62,14 @@ class Topology:
         """The most probable shape, or None if no draw is certified."""
         return next(iter(self.probabilities), None)
 
+    def to_columns(self) -> dict[str, Array]:
+        """Return a table of the shapes' `probabilities`."""
+        found = self.probabilities
+        shapes = np.array(list(found), int).reshape(-1, len(Shape._fields))
+        return dict(zip(Shape._fields, shapes.T, strict=True)) | {
+            "probability": np.array(list(found.values()))
+        }
+
     def __repr__(self) -> str:
         lines = [f"{p:7.1%}  {shape}" for shape, p in list(self.probabilities.items())[:5]]
         return "\n".join(
@@ -68,31 +85,59 @@ def _restriction(degree: int, low: float, high: float) -> Array:
     )
 
 
-def _extraction(basis: TensorBasis, degree: int, low: float, high: float) -> Array:
+def _cuts(basis: TensorBasis, degree: int, low: float, high: float) -> Array:
+    """Return the ends of an interval, and the knots between them."""
+    knots = np.linspace(0, 1, basis.pieces(degree)[0] + 1)
+    return np.r_[low, knots[(knots > low + 1e-12) & (knots < high - 1e-12)], high]
+
+
+def _extraction(basis: TensorBasis, degree: int, cuts: Array) -> Array:
     """Return the Bernstein coefficients of each function on each piece of an interval: (pieces, n, functions)."""
-    n, k = basis.pieces(degree)
+    k = basis.pieces(degree)[1]
     if degree == 0:  # a constant input; patches must be square
         return np.ones((1, 1 + max(1, basis.pieces(max(basis.degrees))[1]), 1))
     if basis.kind == "bernstein":
-        return _restriction(degree, low, high)[None]
-    knots = np.linspace(0, 1, n + 1)
-    cuts = np.r_[low, knots[(knots > low + 1e-12) & (knots < high - 1e-12)], high]
+        return _restriction(degree, *cuts)[None]
     places = np.linspace(cuts[:-1], cuts[1:], k + 1).T.reshape(-1, 1)
     values = TensorBasis(basis.kind, (degree,)).design(places, places).matrix() @ np.eye(degree + 1)
     return np.linalg.solve(bernstein(np.linspace(0, 1, k + 1), k), values.reshape(-1, k + 1, degree + 1))
 
 
-def topology(basis: TensorBasis, coefficients: Array, level: float, window: Array) -> Topology:
-    """Return the topology of {p = level} in a `window` of the unit square, for ``(draws, functions, 2)``."""
-    down, across = (
-        _extraction(basis, degree, *ends) for degree, ends in zip(basis.degrees, window, strict=True)
-    )
+def topology(
+    basis: TensorBasis,
+    coefficients: Array,
+    level: float,
+    window: Array,
+    data: Locations | None = None,
+    mixtures: Array | None = None,
+) -> Topology:
+    """Return the topology of {p = level} in a `window` of the unit square.
 
-    def count(rows: slice) -> Array:
+    `coefficients` is ``(draws, functions, 2)``, and the second class is the one whose probability is p. With
+    `data`, whose classes are in that order too, only the regions that they support count. `mixtures` has each draw's
+    value of Σ a φ at which p is `level`, where the two differ.
+    """
+    cuts = [_cuts(basis, degree, *ends) for degree, ends in zip(basis.degrees, window, strict=True)]
+    down, across = (
+        _extraction(basis, degree, each) for degree, each in zip(basis.degrees, cuts, strict=True)
+    )
+    tally = None if data is None else Tally.of(data.points, data.counts, level, cuts)
+    levels = np.full(len(coefficients), level) if mixtures is None else mixtures
+
+    def count(rows: slice) -> list[tuple[int, int]]:
         other, positive = np.moveaxis(coefficients[rows].astype(float), -1, 0)
-        f = (positive / (positive + other) - level).reshape(-1, down.shape[2], across.shape[2])
+        f = positive / (positive + other) - levels[rows, None]
+        f = f.reshape(-1, down.shape[2], across.shape[2])
         patches = down.reshape(-1, down.shape[2]) @ f @ across.reshape(-1, across.shape[2]).T
         patches = patches.reshape(len(f), *down.shape[:2], *across.shape[:2]).transpose(0, 1, 3, 2, 4)
-        return count_curves(np.ascontiguousarray(patches))
+        return list(
+            map(loops_and_arcs, certified_curves(np.ascontiguousarray(patches), tally.depth if tally else 0))
+        )
+
+    def loops_and_arcs(curves: Curves | None) -> tuple[int, int]:
+        if curves is None:
+            return -1, -1
+        is_arc = curves.is_arc[tally.supported(curves)] if tally else curves.is_arc
+        return len(is_arc) - (n_arcs := int(np.count_nonzero(is_arc))), n_arcs
 
     return Topology(*np.concatenate(run_all(count, blocks(len(coefficients), 100), "Certifying")).T)

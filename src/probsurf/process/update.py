@@ -117,7 +117,7 @@ def level_sizes(data: Data, unit: Metric) -> list[Array]:
 
     def add(parts: list[list[Array]]) -> list[Array]:
         return [
-            sum(np.pad(sizes, (0, max(map(len, each)) - len(sizes))) for sizes in each)
+            np.sum([np.pad(sizes, (0, max(map(len, each)) - len(sizes))) for sizes in each], axis=0)
             for each in zip(*parts, strict=True)
         ]
 

@@ -21,8 +21,11 @@ _SHARED_FILES = (
     "latent/solver/cholesky.py",
     "sums/kernels.py",
     "posterior/special.py",
+    "partition/certify.py",
     "partition/collapsed.py",
     "partition/likelihood.py",
+    "partition/packets.py",
+    "partition/sharpening.py",
 )
 _PACKAGE = Path(__file__).parents[1]
 _DIGEST = hashlib.sha256(b"".join((_PACKAGE / name).read_bytes() for name in _SHARED_FILES)).hexdigest()[:8]

@@ -29,6 +29,22 @@ def _cell(value: Any) -> Any:
     return value.astype("datetime64[m]") if isinstance(value, np.datetime64) else float(f"{value:.3g}")
 
 
+def shapes(model: DecidingEstimator, t: float | None) -> str:
+    """Return the most probable shapes of the boundary, for a model that can certify them."""
+    threshold = t if t and t < 1 else model.threshold
+    if (found := model.boundary_shapes(threshold)) is None:
+        return ""
+    words = (
+        f"The line on which the probability is {percent(threshold)} cuts the map into regions. It is made of closed "
+        "loops, and of arcs that run from edge to edge. Only regions that the data support are counted."
+    )
+    if found.uncertified >= 0.005:
+        words += f" In {percent(found.uncertified)} of the draws the shape could not be certified."
+    rows = [(*shape, percent(p)) for shape, p in found.probabilities.items() if p >= 0.01][:_MOST_SHAPES]
+    heading = "<h2>The shape of the boundary</h2>"
+    return heading + paragraph(words) + table(("Regions", "Loops", "Arcs", "Probability"), rows)
+
+
 def crossings(model: DecidingEstimator, t: float | None, level: float) -> str:
     """Return where a curve crosses the usual levels, and its data if they are few enough to list."""
     training = model.training_
@@ -78,6 +94,9 @@ def crossings(model: DecidingEstimator, t: float | None, level: float) -> str:
             table((*columns, subject(model, model.view_of()), "Out of", "Share"), rows),
         ]
     return "".join(parts)
+
+
+_MOST_SHAPES = 6
 
 
 def overview(model: DecidingEstimator, t: float | None, level: float, view: dict[str, Any]) -> str:

@@ -187,7 +187,7 @@ def write_report(
     page = Template(files("probsurf.io.report").joinpath("page.html").read_text(encoding="utf-8")).substitute(
         title=escape(title or about),
         lead=escape(findings.lead(model)),
-        estimate=estimate,
+        estimate=estimate + estimates.shapes(model, t),
         regions=estimates.regions(atlas, found, weights is not None, t, level) if atlas and found else "",
         cautions="".join(
             f"<li>{escape(each)}</li>"
