@@ -462,3 +462,36 @@ def test_topology_in_a_table_and_in_the_report(run):
     )
     run(FIT, "--model", "process", "-o", "other")
     assert "--model partition" in run("topology other", fails=True)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_names_that_differ_in_case_and_durations_reach_the_output(run, suffix):
+    wait = pd.to_timedelta(np.arange(30), "h")
+    table = pd.DataFrame({"W": 7, "w": wait, "type": np.repeat(["AA", "Aa", "aa"], 10)})
+    table.to_parquet("genes.parquet")
+    run("fit genes.parquet --inputs w --label type --keep-case --model process -o m")
+    run(f"predict m genes.parquet -o out.{suffix}")
+    out = getattr(pd, f"read_{suffix}")(f"out.{suffix}")
+    assert list(out)[:6] == ["W", "w", "type", "mean_AA", "mean_Aa", "mean_aa"]
+    assert out.w.tolist() == list(wait if suffix == "parquet" else wait.total_seconds())
+    np.testing.assert_allclose(out.mean_Aa, probsurf.load("m").predict_proba(table[["w"]])[:, 1])
+
+
+@pytest.mark.parametrize("code", [9, -99])
+def test_a_few_codes_among_zeros_and_ones_are_questioned(run, code):
+    pd.DataFrame({"x": range(40), "y": [0, 1] * 19 + [code] * 2}).to_csv("coded.csv")
+    command = "fit coded.csv --inputs x --label y --model process -o m"
+    assert f"[{code}]. Are they missing" in run(command, fails=True)
+    run(command, f"--classes=0,1,{code}")
+
+
+def test_a_name_that_the_outputs_encoding_lacks(run):
+    Path("wide.csv").write_text("szerokość,y\n1,0\n2,1\n3,1\n", encoding="utf-8")
+    command = [sys.executable, "-m", "probsurf", "fit", "wide.csv", "--inputs", "szerokość", "--label", "y"]
+    done = subprocess.run(
+        [*command, "--model", "process", "-o", "m"],
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+        capture_output=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert b"szeroko" in done.stdout

@@ -1,7 +1,10 @@
 """Fits on a real cluster of worker processes, on loopback, against fits on one machine."""
 
+import datetime
 import os
 import signal
+from decimal import Decimal
+from functools import partial
 
 import dask.array as da
 import dask.dataframe as dd
@@ -186,3 +189,63 @@ def test_the_command_line(client, tmp_path, monkeypatch):
     for out in pd.read_parquet("parts"), pd.read_csv("out.csv"):
         assert out.site.tolist() == table.site.tolist()
         np.testing.assert_allclose(out["mean"], expected, atol=2e-5)
+
+
+def dated_frame(n):
+    x, y, trials = survey(n)
+    days = [datetime.date(2026, 1, 1) + datetime.timedelta(int(300 * u)) for u in x[:, 0]]
+    return pd.DataFrame({"day": days, "dose": [Decimal(f"{u:.2f}") for u in x[:, 1]], "y": y, "n": trials})
+
+
+@pytest.mark.parametrize("origin", ["pandas", "parquet"])
+def test_dates_and_decimals_are_as_without_dask(client, tmp_path, origin):
+    (table := dated_frame(400)).to_parquet(tmp_path / "t.parquet")
+    lazy = (
+        dd.from_pandas(table, npartitions=2)
+        if origin == "pandas"
+        else dd.read_parquet(tmp_path / "t.parquet")
+    )
+    ours, theirs = (BetaKernelProcess().fit(each[["day", "dose"]], each.y, each.n) for each in (lazy, table))
+    assert ours.training_.inputs == theirs.training_.inputs
+    expected = theirs.posterior(table[["day", "dose"]]).mean
+    np.testing.assert_allclose(ours.posterior(lazy[["day", "dose"]]).mean.compute(), expected, atol=2e-5)
+
+
+def test_the_scheduler_reads_and_writes_as_the_plain_commands_do(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("probsurf.io.tables.parquet._ROWS_IN_A_PIECE", 60)
+    table = dated_frame(300).assign(id=pd.array([None, *range(2**60 + 1, 2**60 + 300)]), size=10.5)
+    table = table.assign(zone=np.resize(["North", "south"], 300)).set_axis(
+        pd.Index(range(7, 307), name="site")
+    )
+    table.loc[20, "dose"], table.loc[:156, "size"], table.loc[290:, "zone"] = None, 10, "north"
+    (tmp_path / "data").mkdir()
+    table[:150].astype({"size": int}).to_parquet("data/0.parquet", row_group_size=40, index=True)
+    table.iloc[150:, ::-1].to_parquet("data/1.parquet", index=True)
+    table.to_parquet("whole.parquet", index=True)
+    fit, scheduler = (
+        "--inputs day,dose,zone --successes y --trials n",
+        f"--scheduler {client.scheduler.address}",
+    )
+    for command in (
+        f"fit whole.parquet {fit} -o plain",
+        f"fit data {fit} {scheduler} -o m",
+        "predict m whole.parquet -o plain.parquet",
+        f"predict m data {scheduler} -o one.parquet",
+        f"predict m data {scheduler} -o parts",
+    ):
+        assert main([*command.split(), "--drop-missing"]) == 0
+    assert probsurf.load("m").training_.inputs == probsurf.load("plain").training_.inputs
+    read = partial(pd.read_parquet, dtype_backend="pyarrow")
+    expected, parts = (
+        read("plain.parquet"),
+        pd.concat(map(read, sorted(tmp_path.glob("parts/*"))), ignore_index=True),
+    )
+    assert (expected.id.iloc[-1], expected.site.iloc[-1], expected["size"].iloc[-1]) == (
+        2**60 + 299,
+        306,
+        10.5,
+    )
+    pd.testing.assert_frame_equal(read("one.parquet"), expected)
+    pd.testing.assert_frame_equal(parts, expected, check_like=True, check_dtype=False)
+    assert main(f"predict m data {scheduler}".split()) == 1

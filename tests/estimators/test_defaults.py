@@ -1,13 +1,22 @@
 """Inputs on which default settings must be right, for every estimator."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import xarray
 from helpers import KERNELS, survey, waves
 from scipy.special import expit
 
-from probsurf import BetaKernelProcess, CalibratedKernelProcess, PartitionOfUnityClassifier
+import probsurf
+from probsurf import (
+    BetaKernelProcess,
+    CalibratedKernelProcess,
+    DirichletKernelProcess,
+    PartitionOfUnityClassifier,
+)
 
 QUERIES = np.random.default_rng(9).random((300, 2))
 
@@ -141,6 +150,7 @@ def test_columns_in_another_order_are_refused(estimator, frame):
         ({"X": pd.DataFrame({"age": pd.array([1, 2, None], dtype="Int64")})}, r"in row 2, column 'age'"),
         ({"X": pl.DataFrame({"age": [1, None, 3]})}, r"X has NaN in row 1, column 'age'"),
         ({"X": [["1"], ["two"], ["3"]]}, r"X has 'two' in row 1"),
+        ({"X": [["1"], ["1_12"], ["3"]]}, r"X has '1_12' in row 1"),
         ({"X": [0, 1, 2]}, "2D array"),
         ({"trials": [5, np.inf, 5]}, r"trials has inf in row 1"),
         ({"trials": [5, 5.5, 5]}, r"trials has 5.5 in row 1"),
@@ -208,3 +218,42 @@ def test_limits_are_refused_before_any_work():
         CalibratedKernelProcess().fit(*survey(20, 251))
     with pytest.raises(ValueError, match="No row lies inside bounds"):
         PartitionOfUnityClassifier(bounds=[[0, 1]]).fit([[10], [20]], [1, 2], trials=50)
+
+
+def test_the_fit_keeps_its_own_copy_of_each_setting(estimator, tmp_path):
+    x, y, _ = survey(40, most=1)
+    bounds, classes = [[0.0, 1], [0, 1]], np.array([0, 1])
+    model = estimator(bounds=bounds, classes=classes).fit(x, y)
+    before = model.predict(QUERIES)
+    assert model.bounds is bounds
+    bounds[0][1], classes[:] = 5, [7, 8]
+    model.save(tmp_path / "model")
+    assert probsurf.load(tmp_path / "model").bounds == [[0, 1], [0, 1]]
+    np.testing.assert_array_equal(model.predict(QUERIES), before)
+    assert model.refitted(model.training_.rows).bounds_.tolist() == [[0, 1], [0, 1]]
+
+
+def test_xarray_and_numpys_strings(tmp_path):
+    x, y, trials = survey(40)
+    classes = np.array(["no", "yes"], np.dtypes.StringDType())
+    BetaKernelProcess(classes=classes).fit(*map(xarray.DataArray, (x, y, trials))).save(tmp_path / "model")
+    expected = classes[BetaKernelProcess().fit(x, y, trials).predict(x)]
+    assert probsurf.load(tmp_path / "model").predict(xarray.DataArray(x)).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    ("counts", "is_questioned"),
+    [
+        ({0: 40, 1: 20, 9: 3}, True),
+        ({0: 40, 1: 20, -99: 3, 99: 1}, True),
+        ({1: 20, 2: 20, 3: 20, 9: 3}, True),
+        ({0: 40, 1: 40, -1: 2}, True),
+        ({0: 40, 1: 40, -1: 15}, False),
+        ({0: 40, 1: 20, 2: 1}, False),
+        ({0: 20, 1: 20, 9: 20}, False),
+    ],
+)
+def test_codes_for_a_missing_answer_are_questioned(counts, is_questioned):
+    y = np.repeat(list(counts), list(counts.values()))
+    with pytest.raises(ValueError, match="Are they missing") if is_questioned else nullcontext():
+        assert len(DirichletKernelProcess().fit(np.arange(len(y))[:, None], y).classes_) == len(counts)

@@ -1,10 +1,12 @@
 """The estimators as scikit-learn sees them."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import sklearn
 from helpers import survey, three_classes
-from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validate
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
@@ -73,3 +75,36 @@ def test_folds_keep_locations_and_blocks_together():
             assert not set(map(tuple, key[train])) & set(map(tuple, key[test]))
             tested += test.tolist()
         assert sorted(tested) == list(range(500))
+
+
+def test_score_refuses_successes_of_the_other_class():
+    x, y, _ = survey(60, most=1)
+    model = BetaKernelProcess(pos_label="ill").fit(x, np.where(y, "ill", "well"))
+    with pytest.raises(ValueError, match="y counts the second class"):
+        model.score(x, y, trials=1)
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_cross_val_predict_cannot_turn_counts_into_ranks(n_jobs):
+    x, y, trials = survey(60)
+    predict = partial(cross_val_predict, BetaKernelProcess(), x, cv=KFold(3), n_jobs=n_jobs)
+    with pytest.raises(ValueError, match=r"ranks.*held_out"):
+        predict(count_table(y, trials), method="predict_proba")
+    with pytest.raises(ValueError, match="ranks"):
+        predict(y, params={"trials": trials}, method="predict_proba")
+    assert set(predict(count_table(y, trials))) == {0, 1}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"pos_label": "ill"},
+        {"pos_label": "ill", "classes": ["well", "ill"], "prior": "fixed", "prior_mean": 0.1},
+        {"classes": ["well", "ill"], "prior": "fixed", "prior_mean": 0.1},
+    ],
+)
+def test_cross_val_predict_with_named_classes(settings):
+    x, y, _ = survey(60, most=1)
+    labels, model = np.where(y, "ill", "well"), BetaKernelProcess(lengthscale=0.2, **settings)
+    held_out = cross_val_predict(model, x, labels, cv=KFold(2), method="predict_proba")
+    np.testing.assert_allclose(held_out[:30, 0], model.fit(x[30:], labels[30:]).posterior(x[:30]).mean)

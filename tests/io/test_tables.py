@@ -3,6 +3,7 @@
 import datetime
 import io
 import unicodedata
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -240,3 +241,90 @@ def test_case_can_keep_labels_apart(read):
         rows = read("x\nAA\nAa\n", [column], **reading)
         assert rows.values["x"].tolist() == ["AA", "Aa"]
         assert "taken as one" not in str(rows.notes)
+
+
+def sheet_of(*rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("decimal", [None, "comma"])
+def test_a_workbooks_typed_cells_have_one_reading(read, decimal):
+    hours = [datetime.timedelta(hours=h) for h in (3, 30, 100.5)]
+    columns = {
+        "dose": [1.125, 3.375, 250],
+        "mixed": [1.125, "7", 250],
+        "wait": hours,
+        "note": ["a\rb", "c", "d"],
+    }
+    content = sheet_of(list(columns), [], *zip(*columns.values(), strict=True))
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(file := io.BytesIO(), "w") as new:
+        for name in old.namelist():  # XML keeps a carriage return only as an entity
+            new.writestr(name, old.read(name).replace(b"a\rb", b"a&#13;b"))
+    rows = read(file.getvalue(), [Column(name, "any") for name in columns], "t.xlsx", decimal=decimal)
+    expected = columns | {
+        "mixed": [1.125, 7, 250],
+        "wait": [10_800, 108_000, 361_800],
+        "note": ["a b", "c", "d"],
+    }
+    assert {name: values.tolist() for name, values in rows.values.items()} == expected
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.csv"])
+def test_error_cells_are_missing_and_named(read, name):
+    table = [["dose", "cured"], [1, "yes"], ["#DIV/0!", "#REF!"], [2, "#VALUE!"], [3, "no"]]
+    content = sheet_of(*table) if name == "t.xlsx" else "\n".join(f"{a},{b}" for a, b in table)
+    columns = [Column("dose", "any"), Column("cured", "label")]
+    with pytest.raises(ValueError, match="3: the column 'dose' has '#DIV/0!': it is an error cell"):
+        read(content, columns, name)
+    rows = read(content, columns, name, drop_missing=True, keep_na=True)
+    assert rows.values["dose"].tolist() == [1, 3]
+    assert "2 of 4 rows" in rows.notes[0]
+
+
+def test_parquet_keeps_names_that_differ_in_case_and_counts_durations_in_seconds(read, tmp_path):
+    columns = {"T": [1, 2], "t": [3, 4], "t_1": [5, 6]}
+    waits = {unit: np.array([90, 100_000], "m8[s]").astype(f"m8[{unit}]") for unit in ("s", "ms", "ns")}
+    pd.DataFrame(columns | waits).to_parquet(tmp_path / "t.parquet")
+    rows = read(None, [Column(name, "any") for name in [*columns, *waits]], "t.parquet")
+    expected = columns | {unit: [90, 100_000] for unit in waits}
+    assert {name: values.tolist() for name, values in rows.values.items()} == expected
+
+
+@pytest.mark.parametrize("content", ["code,n\n1_12,0.5\n11_2,2\n", "code;n\n1_12;0,5\n11_2;2\n"])
+def test_codes_with_underscores_are_not_numbers(read, content):
+    with pytest.raises(ValueError, match=r"'1_12': it is not a number.*--category"):
+        read(content, [Column("code", "any")])
+    assert read(content, [Column("code", "label")]).values["code"].tolist() == ["1_12", "11_2"]
+
+
+@pytest.mark.parametrize(
+    "time", ["2026-07-14 12:00 BST", "2026-07-14T12:00:00 AST", "14/07/2026 1:00 PM (IST)"]
+)
+def test_a_zones_abbreviation_is_ambiguous(read, time):
+    with pytest.raises(ValueError, match=r"line 2.*abbreviation is ambiguous"):
+        read(f"when,n\n{time},1\n{time},2\n", [Column("when", "any")])
+
+
+def test_each_row_has_its_own_zone(read):
+    clocks = [
+        "13:00 Europe/London",
+        "12:00",
+        "21:00:00 Asia/Tokyo",
+        "12:00:00",
+        "14:00 +02:00",
+        "12:00 UTC",
+        "12:00Z",
+    ]
+    rows = read("when,n\n" + "".join(f"2026-07-14 {clock},1\n" for clock in clocks), [Column("when", "any")])
+    np.testing.assert_array_equal(rows.values["when"], np.datetime64("2026-07-14T12:00"))
+    with pytest.raises(ValueError, match=r"line 3.*not a date"):
+        read("when,n\n2026-07-14 12:00,1\n2026-07-14 12:00 Europe/Lundon,1\n", [Column("when", "any")])
+
+
+@pytest.mark.parametrize("size", [70_000, 2_000_000])
+def test_a_long_cell_in_an_unused_column(read, size):
+    assert_clean(read(CLEAN.replace(",b\n", ',"' + "1," * size + '"\n')))

@@ -1,6 +1,7 @@
 """Threads, interrupts, the progress bar and the vector exponential."""
 
 import _thread
+import errno
 import io
 import threading
 import time
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 from probsurf.runtime import lanes, progress
+from probsurf.runtime.jit import compiled
 from probsurf.runtime.threads import run_all, thread_count, use_threads
 
 
@@ -64,3 +66,25 @@ def test_progress_is_drawn_in_a_terminal_alone(monkeypatch, terminal):
     monkeypatch.setattr(progress, "_DELAY", 0)
     run_all(abs, range(4), "Summing")
     assert ("Summing [#" in stream.getvalue()) == terminal
+
+
+@pytest.mark.parametrize("trouble", ["*.nbi", "*.nbc", "full"])
+def test_a_damaged_or_full_compile_cache_only_costs_time(tmp_path, monkeypatch, trouble):
+    def fresh():
+        def double(x):
+            return 2 * x
+
+        return compiled(double)
+
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    if trouble == "full":
+        monkeypatch.setattr("numba.core.caching.IndexDataCacheFile._open_for_write", fail)
+    else:
+        fresh()(1)
+        next(tmp_path.rglob(trouble)).write_bytes(b"\x80damaged")
+    assert fresh()(2) == 4
+    assert (again := fresh())(3) == 6
+    assert bool(again.stats.cache_hits) == (trouble != "full")

@@ -1,5 +1,6 @@
 """The command line. Commands import the library only when they run, so that help is instant."""
 
+import io
 import os
 import signal
 import sys
@@ -38,6 +39,10 @@ for _order, _command in enumerate(_COMMANDS):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. A failure is one message on standard error."""
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # a name that its encoding lacks must not fail a finished job
+        sys.stdout.reconfigure(errors="backslashreplace")
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are cleared away
     try:
         with warnings.catch_warnings():

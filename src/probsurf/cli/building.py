@@ -1,6 +1,6 @@
 """From options to estimators."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -64,7 +64,7 @@ def _parameters(settings: Settings, roles: Roles) -> dict[str, Any]:
     return given
 
 
-def build(kinds: Sequence[Kind], settings: Settings, roles: Roles, seen: Sequence[Any]) -> dict[str, Any]:
+def build(kinds: Sequence[Kind], settings: Settings, roles: Roles, seen: Mapping[Any, int]) -> dict[str, Any]:
     """Return an estimator of each kind. A setting must apply to at least one of them."""
     classes, positive = roles.classes(seen)
     given, space = _parameters(settings, roles), roles.space()

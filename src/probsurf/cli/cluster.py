@@ -1,23 +1,34 @@
-"""fit and predict with --scheduler."""
+"""fit and predict with --scheduler. Each worker reads its pieces of the files as the usual reader does."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from probsurf.cli.arguments import say
 from probsurf.cli.building import build
 from probsurf.cli.options import Columns, Kind, Settings
 from probsurf.cli.roles import Roles
+from probsurf.data.checks import Array
 from probsurf.estimators.published import NEEDS_ITS_ROWS
+from probsurf.io.maps.overlap import Overlap
 from probsurf.io.maps.results import geojson_coordinates
-from probsurf.io.tables.header import position
+from probsurf.io.maps.wanted import Wanted
+from probsurf.io.tables.labels import labels
+from probsurf.io.tables.parquet import PARQUET, Piece, concatenated, open_parquet, pieces
 from probsurf.io.tables.reading import Reading
-from probsurf.io.tables.sql import workspace
+from probsurf.io.tables.rows import Column, Rows, columns_of
+from probsurf.io.tables.sql import Workspace, workspace
+from probsurf.io.tables.table import NoRowError, read_table
 from probsurf.io.tables.writing import TableWriter, check_output
 from probsurf.runtime.extras import extra
+from probsurf.runtime.threads import blocks, use_threads
 
 
 @contextmanager
@@ -35,32 +46,80 @@ def _connected(scheduler: str) -> Iterator[Any]:
         yield stack.enter_context(distributed.Client(scheduler))
 
 
-def _files(pattern: Path | None, output: Path | None, reading: Reading) -> list[str]:
-    if pattern is None or replace(reading, drop_missing=False) != Reading():
-        raise ValueError(
-            "--scheduler takes a pattern of Parquet files, and of the reading options only --drop-missing."
-        )
+def _pieces(pattern: Path | None, output: Path | None) -> list[Piece]:
+    if pattern is None:
+        raise ValueError("--scheduler takes a pattern of Parquet files.")
     root = Path(pattern.anchor)
     found = sorted(
         pattern.glob("*.parquet") if pattern.is_dir() else root.glob(str(pattern.relative_to(root)))
     )
-    if not found or any(path.suffix.lower() not in (".parquet", ".pq") for path in found):
+    if not found or any(path.suffix.lower() not in PARQUET for path in found):
         raise ValueError(
             f"--scheduler reads Parquet files, and {pattern} matches {'others' if found else 'none'}."
         )
     check_output(output, found)
-    return [str(path.resolve()) for path in found]
+    if not (parts := [piece for path in found for piece in pieces(path.resolve())]):
+        raise ValueError(f"{pattern} has no rows.")
+    return parts
 
 
-def _read(files: list[str], names: Sequence[str], reading: Reading, *, whole: bool) -> tuple[Any, Any]:
-    """Return the table, `whole` or with the named columns alone, and those columns under those names."""
-    table = (read := extra("dask.dataframe", "dask", "--scheduler").read_parquet)(files)
-    own = [table.columns[position(list(table.columns), name, files[0])] for name in names]
-    table = table if whole else read(files, columns=own)
-    if reading.drop_missing:
-        before, table = len(table), table.dropna(subset=own)
-        say(f"Left out {before - len(table):,} of {before:,} rows, which have a missing value.")
-    return table, table[own].rename(columns=dict(zip(own, names, strict=True)))
+@contextmanager
+def _opened(
+    piece: Piece, columns: Sequence[Column], reading: Reading
+) -> Iterator[tuple[Rows | None, Workspace]]:
+    """Yield a piece's rows, or None if all have a missing value. It takes one thread, as a worker's task should."""
+    with use_threads(1), workspace() as work:
+        try:
+            rows = read_table(piece, columns, replace(reading, last_row="data"), work)
+        except NoRowError:
+            rows = None
+        yield rows, work
+
+
+def _say_left_out(n_kept: int, parts: Sequence[Piece]) -> None:
+    if not n_kept:
+        raise ValueError("The files have no complete row.")
+    if n_kept < (n_rows := sum(len(piece.rows) for piece in parts)):
+        say(f"Left out {n_rows - n_kept:,} of {n_rows:,} rows, which have a missing value.")
+
+
+def _content(values: Array) -> Counter[Any] | str:
+    if values.dtype == object:
+        return Counter(values.tolist())
+    return "time" if values.dtype.kind == "M" else "number"
+
+
+def _survey(piece: Piece, columns: Sequence[Column], reading: Reading) -> tuple[int, dict[str, Any]]:
+    """Return a piece's number of complete rows, and for each column the count of each label or else its kind."""
+    with _opened(piece, columns, reading) as (rows, _):
+        if rows is None:
+            return 0, {}
+        return int(rows.kept.sum()), {name: _content(values) for name, values in rows.values.items()}
+
+
+def _settled(column: Column, found: list[Any], reading: Reading) -> tuple[Column, Counter[Any]]:
+    """Return the column as every piece must read it, and the count of each of its labels."""
+    if not any(isinstance(each, Counter) for each in found):
+        return replace(column, kind=found[0] if column.kind == "any" else column.kind), Counter()
+    if not all(isinstance(each, Counter) for each in found):
+        raise ValueError(
+            f"The column {column.name!r} is text in some files only. If it is, name it in --category."
+        )
+    spellings, seen = Counter[Any](), Counter[Any]()
+    for each in found:
+        spellings.update(each)
+    merged = labels(np.array(list(map(str, spellings)), object), column.known, reading.keep_case)[0]
+    for label, count in zip(merged, spellings.values(), strict=True):
+        seen[label] += count
+    return Column(column.name, "label", sorted(seen)), seen
+
+
+def _frame(piece: Piece, columns: Sequence[Column], reading: Reading) -> Any:
+    import pandas as pd
+
+    with _opened(piece, columns, reading) as (rows, _):
+        assert rows is not None
+        return pd.DataFrame({column.name: rows.values[column.name] for column in columns}).infer_objects()
 
 
 def fit_on_cluster(
@@ -73,27 +132,53 @@ def fit_on_cluster(
     reading: Reading,
 ) -> Any:
     """Return a model fitted to Parquet files, in a form that needs no cluster."""
-    roles, files = Roles(columns), _files(pattern, output, reading)
-    with _connected(scheduler):
-        from probsurf.cluster.blocks import row_blocks
-        from probsurf.cluster.ingest import seen_labels
-
-        _, table = _read(files, [column.name for column in roles.columns()], reading, whole=False)
-        y = table[roles.outcome if columns.counts else roles.outcome[0]]
-        model = build([kind], settings, roles, seen_labels(row_blocks(y)) if columns.label else [])[kind]
-        inputs = roles.columns()[: len(roles.inputs)]
-        if categories := {column.name: "category" for column in inputs if column.kind == "label"}:
+    roles, parts = Roles(columns), _pieces(pattern, output)
+    with _connected(scheduler) as client:
+        surveys = client.gather(
+            client.map(_survey, parts, columns=roles.columns(), reading=reading, pure=False)
+        )
+        _say_left_out(sum(n_kept for n_kept, _ in surveys), parts)
+        parts, found = zip(
+            *((piece, kinds) for piece, (n, kinds) in zip(parts, surveys, strict=True) if n), strict=True
+        )
+        settled = {c.name: _settled(c, [each[c.name] for each in found], reading) for c in roles.columns()}
+        model = build([kind], settings, roles, settled[roles.outcome[0]][1])[kind]
+        if categories := {name: "category" for name in roles.inputs if settled[name][0].kind == "label"}:
             model.set_params(space=(model.space or {}) | categories)
         if kind == "process" and (len(roles.inputs) > 3 or categories):
             raise ValueError(NEEDS_ITS_ROWS)
+        read = partial(_frame, columns=[column for column, _ in settled.values()], reading=reading)
+        table = extra("dask.dataframe", "dask", "--scheduler").from_map(
+            lambda piece: read(piece), list(parts), meta=read(parts[0])[:0], enforce_metadata=False
+        )
         model.fit(
             table[roles.inputs],
-            y,
+            table[roles.outcome if columns.counts else roles.outcome[0]],
             *(table[name] if name else None for name in (columns.trials, columns.weights)),
         )
         if kind == "process":  # even if its grid is looser than usual, that is what gets saved
             model.keep_grids_alone()
     return model
+
+
+def _predict(
+    piece: Piece, output: Path | None, model: Any, wanted: Wanted, reading: Reading
+) -> tuple[Array, Overlap, list[dict[str, Array]]]:
+    """Return which of a piece's rows are complete, their range, and their results unless those go to `output`."""
+    inputs, overlap = model.training_.inputs, Overlap(model.training_)
+    with _opened(piece, columns_of(inputs), reading) as (rows, work):
+        if rows is None:
+            return np.zeros(len(piece.rows), bool), overlap, []
+        with rows.blaming({"X": inputs.names}):
+            x = model.encode(rows.table(inputs.names))
+        results = [wanted.at(model, x[part]) for part in blocks(len(x), wanted.block_size(model))]
+        if output is not None:
+            writer = TableWriter(work, output)
+            while results:
+                writer.append(results.pop(0))
+            writer.beside(rows)
+            writer.finish()
+        return rows.kept, overlap.add(x), results
 
 
 def predict_on_cluster(
@@ -103,43 +188,37 @@ def predict_on_cluster(
     scheduler: str,
     wanted: dict[str, Any],
     reading: Reading,
+    extrapolate: bool,
 ) -> None:
     """Write predictions for Parquet files: to one table, or to a new folder if the output has no suffix."""
-    files, to_folder = _files(pattern, output, reading), output is not None and not output.suffix
-    if isinstance(wanted["trials"], str) or (output is not None and to_folder and output.exists()):
+    parts, folder = _pieces(pattern, output), None if output is None or output.suffix else output.resolve()
+    if isinstance(wanted["trials"], str) or (folder and folder.exists()):
         raise ValueError("With --scheduler, --trials must be a number, and an output folder must be new.")
-    with _connected(scheduler) as client, workspace() as work:
-        from probsurf.cluster.blocks import row_blocks
-
-        table, inputs = _read(files, model.training_.inputs.names, reading, whole=True)
-        results = model.posterior(inputs).to_frame(**wanted)
-        table = table.rename(
-            columns={name: f"{name}_input" for name in table.columns if name.casefold() in results.columns}
-        )
-        delayed = extra("dask", "dask", "--scheduler").delayed
-        parts = [
-            delayed(_side_by_side)(*each) for each in zip(row_blocks(table), row_blocks(results), strict=True)
-        ]
-        if output is not None and to_folder:
-            with tempfile.TemporaryDirectory(prefix=".probsurf-", dir=output.resolve().parent) as folder:
-                (draft := Path(folder, "parts")).mkdir()
-                client.compute(
-                    [part.to_parquet(draft / f"part{k:06}.parquet") for k, part in enumerate(parts)],
-                    sync=True,
-                )
-                draft.rename(output)
+    with _connected(scheduler) as client, workspace() as work, ExitStack() as stack:
+        writer, kept, overlap = TableWriter(work, None if folder else output), [], Overlap(model.training_)
+        outputs: Sequence[Path | None] = [None] * len(parts)
+        if folder:
+            draft = Path(
+                stack.enter_context(tempfile.TemporaryDirectory(prefix=".probsurf-", dir=folder.parent)),
+                "parts",
+            )
+            draft.mkdir()
+            outputs = [draft / f"part{k:06}.parquet" for k in range(len(parts))]
+        shared = {"model": client.scatter(model, hash=False), "wanted": Wanted(**wanted), "reading": reading}
+        # Results that come back are taken a few at a time, lest they fill the workers' memory.
+        for some in blocks(len(parts), len(parts) if folder else 2 * sum(client.nthreads().values())):
+            for is_kept, seen, results in client.gather(
+                client.map(_predict, parts[some], outputs[some], **shared, pure=False)
+            ):
+                kept.append(is_kept)
+                overlap.join(seen)
+                for block in results:
+                    writer.append(block)
+        _say_left_out(sum(map(np.count_nonzero, kept)), parts)
+        say(*overlap.notes(extrapolate))
+        if folder:
+            draft.rename(folder)
             return
-        writer = TableWriter(work, output)
-        at_once = max(1, sum(client.nthreads().values()))
-        for start in range(0, len(parts), at_once):
-            for part in client.compute(parts[start : start + at_once], sync=True):
-                writer.append({name: _to_array(part[name]) for name in part})
+        sources = [open_parquet(path, work) for path in dict.fromkeys(piece.path for piece in parts)]
+        writer.beside(Rows(concatenated(sources), {}, kept=np.concatenate(kept)))
         writer.finish(geojson_coordinates(model, writer.names))
-
-
-def _to_array(column: Any) -> Any:
-    return column.to_numpy(na_value=None) if column.dtype.kind == "O" else column.to_numpy()
-
-
-def _side_by_side(own: Any, results: Any) -> Any:
-    return own.reset_index(drop=True).join(results.reset_index(drop=True))

@@ -1,5 +1,6 @@
 """The commands that start from data: fit and check."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,7 +41,7 @@ def _prepared(
         rows = read_table(data, roles.columns() + more, reading, work)
         say(*rows.notes)
         crs = locate_sites(roles, rows, reading.drop_missing)
-        seen = list(set(rows.values[columns.label].tolist())) if columns.label else []
+        seen = Counter(rows.values[columns.label].tolist() if columns.label else [])
         with rows.blaming(roles.arguments()):
             yield build(kinds, settings, roles, seen), roles.data(rows), rows, crs
 

@@ -90,7 +90,7 @@ def predict(
             raise ValueError("--mask and --crs do not go with --scheduler.")
         from probsurf.cli.cluster import predict_on_cluster
 
-        predict_on_cluster(fitted, points, output, scheduler, wanted, reading)
+        predict_on_cluster(fitted, points, output, scheduler, wanted, reading, extrapolate)
     elif points is not None:
         wanted |= {"exposure": exposure, "crs": crs, "mask": mask, "extrapolate": extrapolate}
         say(*io.predict_table(fitted, points, output, **wanted, **asdict(reading)))

@@ -1,6 +1,6 @@
 """From the options that name columns to the arguments of ``fit``."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import probsurf
 from probsurf.cli.arguments import find_label, numbers, pairs, split
 from probsurf.cli.options import Columns
-from probsurf.data.counts import MAX_UNDECLARED
+from probsurf.data.counts import MAX_UNDECLARED, missing_codes
 from probsurf.data.places import place_columns
 from probsurf.data.space import Part
 from probsurf.io.tables.header import position
@@ -135,8 +135,8 @@ class Roles:
             *exposure,
         )
 
-    def classes(self, seen: Sequence[Any]) -> tuple[list[Any], Any]:
-        """Return the classes and the positive one, given the labels that were seen."""
+    def classes(self, seen: Mapping[Any, int]) -> tuple[list[Any], Any]:
+        """Return the classes and the positive one, given how often each label was seen."""
         o = self.options
         classes: list[Any] = split(o.classes or o.counts)
         if not classes:
@@ -162,6 +162,11 @@ class Roles:
                 raise ValueError(
                     f"The column {o.label!r} looks like yes and no, but has the labels {classes[:8]}. Spell the two "
                     "answers alike and empty the other cells; or, if they are all classes, list them in --classes."
+                )
+            if not o.classes and (codes := missing_codes(seen)):
+                raise ValueError(
+                    f"The column {o.label!r} has a few rows of {codes}. Are they missing values? Then empty those "
+                    "cells and give --drop-missing. If they are classes, list them all in --classes."
                 )
             if o.positive is not None:
                 raise ValueError(

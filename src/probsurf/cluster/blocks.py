@@ -1,6 +1,6 @@
 """Dask arrays and data frames as lists of delayed blocks of rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import dask
@@ -10,6 +10,8 @@ import numpy as np
 from probsurf.data.inputs import is_lazy
 
 _FAN_IN = 4
+_HEAD = 1000
+_DATE, _DECIMAL = r"\d{4}-\d\d-\d\d", r"-?(0|[1-9]\d*)(\.\d+)?(E[-+]\d+)?"
 
 
 def row_blocks(values: Any) -> list[Any]:
@@ -22,6 +24,23 @@ def row_blocks(values: Any) -> list[Any]:
         )
     # The optimiser would fuse a file's partitions by how many columns are read, and so put X and y out of step.
     return list(values.to_delayed(optimize_graph=False))
+
+
+def with_types_restored(X: Any, categories: Collection[int]) -> Any:
+    """Return a data frame whose dates and decimals are no longer text, unless they are among the `categories`.
+
+    Dask turns every column of Python objects into text. Theirs is known by its exact form, in the first rows.
+    """
+    if isinstance(X, da.Array):
+        return X
+    text = [name for j, name in enumerate(X.columns) if X.dtypes.iloc[j] == "string" and j not in categories]
+    heads = (block[text].head(_HEAD).compute() for block in row_blocks(X) if text)
+    for name, cells in next((head for head in heads if len(head)), {}).items():
+        if (cells := cells.dropna()).str.fullmatch(_DATE).all() and len(cells):
+            X = X.assign(**{name: X[name].astype("datetime64[us]")})
+        elif cells.str.fullmatch(_DECIMAL).all() and cells.str.contains(".", regex=False).any():
+            X = X.assign(**{name: X[name].astype(float)})
+    return X
 
 
 def lengths(X: Any) -> tuple[float, ...]:

@@ -79,6 +79,10 @@ def as_floats(values: Any, argument: str) -> Array:
         raise ValueError(f"Complex data not supported, in {argument}.")
     try:
         numbers = array.astype(float, copy=False)
+        if array.dtype.kind in "OUT" and any(
+            isinstance(value, str) and "_" in value for value in array.ravel().tolist()
+        ):
+            raise ValueError  # Python would read the code 1_12 as 112
     except (TypeError, ValueError):
         require(np.vectorize(_is_number, otypes=[bool])(array), array, argument, "it must be a number.")
         raise
@@ -92,7 +96,7 @@ def _is_number(value: Any) -> bool:
         float(value)
     except (TypeError, ValueError):
         return False
-    return True
+    return "_" not in str(value)
 
 
 def per_row(values: Any, argument: str, n_rows: int) -> Array:

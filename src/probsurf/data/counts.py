@@ -1,6 +1,8 @@
 """Outcomes. Labels, successes and tables all become a table of counts here, at the door."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
 import narwhals as nw
@@ -14,6 +16,10 @@ MAX_CLASSES = 1000
 NO_OUTCOME = "This estimator requires y to be passed, but the target y is None."
 NO_TRIALS = "There is nothing to fit: every row has zero trials or a weight of zero."
 MAX_UNDECLARED = 20  # more whole-number labels than this are probably counts
+_CODE_GAP, _MOST_MISSING = (
+    3,
+    0.25,
+)  # a code for "missing" skips some numbers, and is on a minority of the rows
 _FRACTIONS = "counts must be whole numbers, not proportions. Give fractional counts through sample_weight."
 
 
@@ -115,7 +121,9 @@ def read_outcome(
 
 
 def _declared(classes: Any) -> Array:
-    array = np.asarray(classes)
+    array = np.array(
+        classes.tolist() if isinstance(classes, np.ndarray) and classes.dtype.kind == "T" else classes
+    )
     if array.ndim != 1 or len(array) < 2 or len(distinct(array, "classes")) != len(array):
         raise ValueError(f"classes must list two or more different labels, not {classes!r}.")
     _check_class_count(len(array))
@@ -158,6 +166,23 @@ def _from_labels(labels: Array, classes: Array | None) -> Outcome:
     )
     require(position >= 0, labels, "y", problem)
     return Outcome(np.eye(len(classes)).take(position, axis=0), classes, False)
+
+
+def missing_codes(counts: Mapping[Any, float]) -> list[Any]:
+    """Return the labels that look like codes for a missing answer, such as a few 9 or -99 among 0 and 1.
+
+    They are rare, and lie well apart from a run of whole numbers that starts at 0 or 1.
+    """
+    if not all(isinstance(label, int | float) for label in counts):
+        return []
+    start, total = 0 if 0 in counts else 1, sum(counts.values())
+    stop = next(label for label in count(start) if label not in counts)
+    codes = sorted(label for label in counts if not start <= label < stop)
+    are_apart = all(label < 0 or label >= stop + _CODE_GAP for label in codes)
+    most = _MOST_MISSING / (4 if -1 in codes else 1)  # -1 is a real class more often than -99 is
+    return (
+        codes if stop - start > 1 and are_apart and sum(map(counts.__getitem__, codes)) < most * total else []
+    )
 
 
 def infer_classes(labels: Array, seen: list[Any]) -> Array:

@@ -17,8 +17,8 @@ UNSEEN = -1  # the code of a category that the data did not have
 
 
 def is_lazy(values: Any) -> bool:
-    """Say whether `values` is a Dask collection, without importing Dask."""
-    return hasattr(values, "__dask_graph__")
+    """Say whether `values` is a Dask collection, without importing Dask. xarray's only wrap one, if that."""
+    return hasattr(values, "__dask_graph__") and not hasattr(values, "coords")
 
 
 def empty_like(X: Any) -> Any:
@@ -73,6 +73,8 @@ def _has_text(X: Any) -> bool:
 
 
 def _to_array(series: nw.Series[Any]) -> Array:
+    if series.dtype == nw.Date:  # with no rows, nothing else would show that they are dates
+        series = series.cast(nw.Datetime("us"))
     if isinstance(series.dtype, nw.Datetime) and series.dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     return with_numpy_times(series.to_numpy())
@@ -122,7 +124,7 @@ class Inputs:
             # NumPy would take 20260314 for a year.
             if j not in self.times or re.match(r"\d{4}-\d\d", str(value)):
                 return float(
-                    as_floats(np.array(value, "datetime64[us]" if j in self.times else float), argument)
+                    as_floats(np.array(value, "datetime64[us]" if j in self.times else None), argument)
                 )
         except ValueError:
             pass

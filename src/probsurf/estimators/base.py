@@ -5,7 +5,7 @@ import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -17,7 +17,7 @@ from sklearn.utils.validation import validate_data
 
 from probsurf.data.boxes import read_bounds
 from probsurf.data.checks import Array, per_row, probability
-from probsurf.data.counts import NO_TRIALS, read_outcome
+from probsurf.data.counts import NO_TRIALS, missing_codes, read_outcome
 from probsurf.data.fields import expect
 from probsurf.data.inputs import Table, is_lazy
 from probsurf.data.labels import distinct, positions
@@ -25,6 +25,7 @@ from probsurf.data.locations import Locations, locate
 from probsurf.data.space import learn_inputs, read_parts, wrap
 from probsurf.estimators import modelfile
 from probsurf.estimators.describing import Caution, LossCurve, Shares
+from probsurf.estimators.recoding import settings_for_recoded
 from probsurf.estimators.summary import Summary
 from probsurf.estimators.training import Training
 from probsurf.partition.topology import Topology
@@ -33,6 +34,12 @@ from probsurf.posterior.recording import read_exposure
 from probsurf.runtime.threads import use_threads
 
 _FREE_SETTINGS = ("threshold", "n_jobs", "algorithm", "device", "random_state")  # they do not change a fit
+
+
+def _own_copy(setting: Any) -> Any:
+    """Return a copy of a setting that holds data. A function or a random generator must stay the caller's own."""
+    is_shared = callable(setting) or isinstance(setting, np.random.Generator | np.random.RandomState)
+    return setting if is_shared else deepcopy(setting)
 
 
 class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
@@ -118,12 +125,17 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        """Run a fit on this model's threads. If it fails or is interrupted, the model stays as it was."""
-        before = dict(self.__dict__)
+        """Run a fit on this model's threads. If it fails or is interrupted, the model stays as it was.
+
+        The fit sees copies of the settings, so that nothing it keeps changes with the caller's lists and arrays.
+        """
+        before, given = dict(self.__dict__), self.get_params(deep=False)
         try:
+            self.__dict__.update({name: _own_copy(value) for name, value in given.items()})
             with use_threads(self.n_jobs):
                 yield
             self._settings = self.get_params(deep=False)
+            self.__dict__.update(given)
         except BaseException:
             self.__dict__ = before
             raise
@@ -147,7 +159,9 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _fitted_to(self, X: Any, y: Any, trials: Any, sample_weight: Any, exposure: Any) -> Self:
         with self._changing():
+            self.set_params(**settings_for_recoded(self.get_params(deep=False), y, trials))
             self._begin(X, y, trials, sample_weight, self.classes, exposure)
+            self._refuse_missing_codes()
             if not len(self._training.data):
                 raise ValueError(NO_TRIALS)
             self._fit()
@@ -190,6 +204,14 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         name = getattr(y, "name", None)
         self._set_training(Training(inputs, space, data, outcome.counted, table.backend, name and str(name)))
 
+    def _refuse_missing_codes(self) -> None:
+        counts = dict(zip(self.classes_.tolist(), self._training.data.totals, strict=True))
+        if self.classes is None and (codes := missing_codes(counts)) and not self._training.counted:
+            raise ValueError(
+                f"y has a few rows of {codes}. Are they missing values? Then leave those rows out. If they are "
+                "classes, list them all in classes."
+            )
+
     def _read_exposure(self, exposure: Any, n_rows: int) -> Array | None:
         if exposure is None:
             return None
@@ -213,7 +235,9 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     ) -> Self:
         """Return a clone that has checked the arguments of `fit`, and holds them. Only its `refitted` predict."""
         other = clone(self)
-        other._begin(X, y, trials, sample_weight, other.classes, exposure)
+        with other._changing():
+            other._begin(X, y, trials, sample_weight, other.classes, exposure)
+            other._refuse_missing_codes()
         return other
 
     def as_rows(self, X: Any, y: Any, trials: Any, sample_weight: Any, exposure: Any) -> Locations:
@@ -234,9 +258,12 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def refitted(self, rows: Locations) -> Self:
         """Return a copy that is fitted, and tuned, to some of the rows of `training_`."""
         other, old = copy(self), self.training_
+        other.set_params(
+            **{name: value for name, value in self._settings.items() if name not in _FREE_SETTINGS}
+        )
         with other._changing():
             space, data = locate(
-                rows.x, rows.counts, old.space.parts, self._bounds(), rows.replicate, rows.exposure
+                rows.x, rows.counts, old.space.parts, other._bounds(), rows.replicate, rows.exposure
             )
             other._set_training(replace(old, space=space, data=data))
             other._fit()
@@ -349,6 +376,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             self.refuse_bare_successes(labels := labels.ravel())
             weights = per_row(1 if sample_weight is None else sample_weight, "sample_weight", len(labels))
             return float(np.average(positions(labels, self.classes_) == predicted, weights=weights))
+        self._check_successes(trials)
         counts = read_outcome(y, trials, sample_weight, self.classes_, len(predicted)).counts
         return float(counts[np.arange(len(counts)), predicted].sum() / counts.sum())
 

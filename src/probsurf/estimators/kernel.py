@@ -12,10 +12,10 @@ from probsurf.data.boxes import extremes
 from probsurf.data.checks import Array
 from probsurf.data.counts import read_outcome
 from probsurf.data.curve import group_equal_rows
-from probsurf.data.inputs import empty_like, is_lazy
+from probsurf.data.inputs import Table, empty_like, is_lazy
 from probsurf.data.locations import locate
 from probsurf.data.replicates import join_masks
-from probsurf.data.space import read_parts, wrap
+from probsurf.data.space import named_categories, read_parts, wrap
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.training import Training
 from probsurf.posterior import BetaPosterior, DrawBlock, View
@@ -56,8 +56,10 @@ class KernelEstimator(DecidingEstimator):
         return Placement(self.algorithm, self.device)
 
     def _begin_on_cluster(self, X: Any, y: Any, trials: Any, sample_weight: Any, classes: Any) -> None:
+        from probsurf.cluster.blocks import with_types_restored
         from probsurf.cluster.ingest import ingest
 
+        X = with_types_restored(X, named_categories(self.space, Table.read(empty_like(X), allow_empty=True)))
         table = self._read_table(empty_like(X), reset=True, allow_empty=True)
         parts = read_parts(self.space, table)
         inputs, space, data, outcome = ingest(
@@ -78,9 +80,10 @@ class KernelEstimator(DecidingEstimator):
         """Return the posterior of the probability at each row of X. For a Dask input it is lazy."""
         if not is_lazy(X):
             return super().posterior(X)
+        from probsurf.cluster.blocks import with_types_restored
         from probsurf.cluster.lazy import LazyPosterior
 
-        self.check_fitted()
+        X = with_types_restored(X, self.training_.inputs.categories)
         self._read_table(empty_like(X), allow_empty=True)
         return LazyPosterior(X, self._lazy_blocks, self.posterior_at(self.bounds_[None, :, 0], self.view()))
 

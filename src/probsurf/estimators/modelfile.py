@@ -60,7 +60,7 @@ def _encode(value: Any, arrays: dict[str, Array]) -> Any:
             return {"periodic": float(value.period)}
         case np.random.Generator() | np.random.RandomState():
             return None  # its state has moved on, so it could not repeat the fit in any case
-        case np.ndarray() if value.dtype == object:
+        case np.ndarray() if value.dtype.kind in "OT":
             return {"objects": _encode(value.tolist(), arrays)}
         case _ if DATACLASSES.get(type(value).__name__) is type(value):
             named = {name: _encode(getattr(value, name), arrays) for name in _field_names(type(value))}

@@ -2,11 +2,13 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from llvmlite import binding
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -35,13 +37,31 @@ HAS_WIDE_REGISTERS = bool(binding.get_host_cpu_features().get("avx512f"))
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 
 
+class _Cache(FunctionCache):
+    """numba's cache on disk, which only saves time, and so is never a reason to fail."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Return compiled code, or None. A damaged entry is cleared, and can raise nearly anything."""
+        try:
+            return super().load_overload(signature, context)
+        except Exception:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, code: Any) -> None:
+        """Keep compiled code, unless the disk is full or a damaged entry could not be cleared."""
+        with suppress(Exception):
+            super().save_overload(signature, code)
+
+
 def compiled(function: F) -> F:
     """Compile on first call, without the GIL, cached on disk if any cache folder is writable."""
     function.__qualname__ += f"_{_DIGEST}_{HAS_WIDE_REGISTERS:d}"
-    try:
-        return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        return numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # there is no such folder
+        dispatcher._cache = _Cache(function)  # as cache=True does, which takes no class
+    return dispatcher
 
 
 def subroutine(function: F) -> F:

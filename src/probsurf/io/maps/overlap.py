@@ -27,6 +27,11 @@ class Overlap:
         self._boxes = [enclosing([*self._boxes, extremes(x)])]
         return self
 
+    def join(self, other: "Overlap") -> None:
+        """Count the points that another has counted."""
+        self._n, self._outside = self._n + other._n, self._outside + other._outside
+        self._boxes = [enclosing(boxes)] if (boxes := self._boxes + other._boxes) else []
+
     def _range(self, j: int, box: Array) -> str:
         return " to ".join(map(describe, self._training.inputs.decode_column(j, box[j])))
 

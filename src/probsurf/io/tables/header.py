@@ -23,6 +23,12 @@ def likeness(row: Sequence[str], wanted: Iterable[str]) -> tuple[int, int]:
     return sum(key(name) in keys for name in wanted), len(keys - {""})
 
 
+def rank(row: Sequence[str], line: int, wanted: Sequence[str]) -> tuple[int, ...]:
+    """Return what orders the candidates for the header. The first row with all of several names wins."""
+    n_found, n_cells = likeness(row, wanted)
+    return (n_found, -line, n_cells) if n_found == len(wanted) > 1 else (n_found, n_cells, -line)
+
+
 def position(header: Sequence[str], name: str, source: str) -> int:
     """Return where a named column is. An exact spelling wins over one in another letter case."""
     found = [j for j, cell in enumerate(header) if tidy(cell) == tidy(name)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from probsurf.data.checks import Array, RowError, show
 from probsurf.data.inputs import Inputs, Table
-from probsurf.io.tables.sources import Source
+from probsurf.io.tables.source import Source
 
 _FLAGS = {
     "sample_weight": "--weights",

@@ -30,11 +30,6 @@ def workspace() -> Iterator[Workspace]:
             yield Workspace(db, Path(folder))
 
 
-def identifier(name: str) -> str:
-    """Return a column's name as SQL."""
-    return '"' + name.replace('"', '""') + '"'
-
-
 def literal(value: object) -> str:
     """Return text as SQL."""
     return "'" + str(value).replace("'", "''") + "'"

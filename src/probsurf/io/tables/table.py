@@ -1,7 +1,7 @@
 """Reading named columns of a table. Nothing is rounded, retyped or dropped in silence."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,19 +12,24 @@ import numpy as np
 from probsurf.data.checks import Array, RowError, require
 from probsurf.io.tables.header import key, position
 from probsurf.io.tables.labels import label_key, labels
+from probsurf.io.tables.missing import TOKENS, is_error_cell
 from probsurf.io.tables.numbers import both_readings, looks_numeric, marks_shown, may_group_thousands, numbers
+from probsurf.io.tables.opening import open_source
+from probsurf.io.tables.parquet import Piece
 from probsurf.io.tables.reading import Reading
 from probsurf.io.tables.rows import Column, Rows
-from probsurf.io.tables.sources import open_source
 from probsurf.io.tables.sql import Workspace
 from probsurf.io.tables.times import are_compact_dates, looks_like_times, times
 from probsurf.io.tables.totals import ends_in_sums, is_marked_as_total, refuse_inner_totals
 
-_MISSING = ("na", "n/a", "#n/a", "nan", "null", "<na>", "nat")
 _HEAD = 500  # rows that are enough to tell a column's kind
 
 
-def read_table(path: Path, columns: Sequence[Column], reading: Reading, work: Workspace) -> Rows:
+class NoRowError(ValueError):
+    """Every row of a table has a missing value."""
+
+
+def read_table(path: Path | Piece, columns: Sequence[Column], reading: Reading, work: Workspace) -> Rows:
     """Return the named columns of a file."""
     source = open_source(path, [column.name for column in columns], reading, work)
     rows = Rows(
@@ -49,7 +54,8 @@ class _Reader:
         self.rows, self.source, self.reading, self.db = rows, rows.source, reading, db
         # Parquet's numbers and a comma-separated file's unquoted ones can only have decimal points.
         self.points_by_default = self.source.delimiter == ","
-        head = [row for _, row in islice(self.source.records(), _HEAD // 5)]
+        # A workbook's numbers have no decimal mark, and say nothing of those that were typed as text.
+        head = [row for _, row in islice(self.source.records(), 0 if self.source.numbers else _HEAD // 5)]
         self.marks = marks_shown(
             looks_numeric([cell for row in head for cell in row[:100] if len(cell) < 25])
         )
@@ -58,19 +64,35 @@ class _Reader:
         said = reading.decimal or ("comma" if self.marks == {"comma"} else None)
         self.has_commas = said == "comma" and self.source.body is not None
 
-    def _fetch(self, names: Sequence[str], expression: str) -> dict[str, Any]:
+    def _fetch(self, names: Sequence[str], expression: Callable[[int], str]) -> dict[str, Any]:
         if not names:
             return {}
-        listed = ", ".join(
-            f"{expression.format(f'c{self.rows.positions[name]}')} AS v{k}" for k, name in enumerate(names)
-        )
+        listed = ", ".join(f"{expression(self.rows.positions[name])} AS v{k}" for k, name in enumerate(names))
         found = self.db.sql(f"SELECT {listed} FROM ({self.source.query})").fetchnumpy()
         return dict(zip(names, found.values(), strict=True))
 
-    def _cast(self) -> str:
+    def _as_number(self, j: int) -> str:
         """Return the SQL for a plain number. Among decimal commas, a cell with a point is never plain."""
-        commas = "CASE WHEN NOT contains({0}, '.') THEN try_cast(replace({0}, ',', '.') AS DOUBLE) END"
-        return commas if self.has_commas else "try_cast({0} AS DOUBLE)"
+        if j in self.source.typed:
+            return f"try_cast({self.source.cell(j)} AS DOUBLE)"
+        text, mark = (
+            (f"replace(c{j}, ',', '.')", f"OR contains(c{j}, '.')") if self.has_commas else (f"c{j}", "")
+        )
+        # DuckDB would read the code 1_12 as 112.
+        return f"CASE WHEN NOT (contains(c{j}, '_') {mark}) THEN try_cast({text} AS DOUBLE) END"
+
+    def _as_text(self, j: int) -> str:
+        return f"coalesce(trim({self.source.cell(j)}::VARCHAR, ' ' || chr(9) || chr(160)), '')"
+
+    def _stored(self, name: str) -> Array | None:
+        """Return the numbers that a workbook holds as such in a column, with NaN for its other cells."""
+        return self.source.numbers.get(self.rows.positions[name])
+
+    def _readings(self, name: str, text: Array) -> Array:
+        readings = both_readings(text, self.db)
+        if (stored := self._stored(name)) is not None:
+            np.copyto(readings, stored, where=~np.isnan(stored) & (text != ""))
+        return readings
 
     def _decimal(self, name: str) -> str | None:
         return "point" if self.rows.positions[name] in self.source.typed else self.reading.decimal
@@ -81,6 +103,8 @@ class _Reader:
             return False
         if column.kind == "any" and are_compact_dates(values[:_HEAD]):
             return False
+        if (stored := self._stored(column.name)) is not None:
+            return not np.isnan(stored).any()
         if self.has_commas:
             return True
         if self._decimal(column.name) is None:
@@ -90,7 +114,12 @@ class _Reader:
     def read(self, columns: Sequence[Column]) -> None:
         """Read the columns, then settle the last row and the missing values."""
         rows = self.rows
-        cast = self._fetch([c.name for c in columns if c.kind in ("any", "number", "count")], self._cast())
+        numeric = [c.name for c in columns if c.kind in ("any", "number", "count")]
+        cast: dict[str, Any] = (
+            {name: self._stored(name) for name in numeric}
+            if self.source.numbers
+            else self._fetch(numeric, self._as_number)
+        )
         rows.values = {
             c.name: np.ma.getdata(cast[c.name])
             for c in columns
@@ -101,9 +130,7 @@ class _Reader:
                 name for name, values in rows.values.items() if (values != np.floor(values)).any()
             }
         rest = [column for column in columns if column.name not in rows.values]
-        raw = self._fetch(
-            [c.name for c in rest], r"coalesce(trim({}::VARCHAR, ' ' || chr(9) || chr(160)), '')"
-        )
+        raw = self._fetch([c.name for c in rest], self._as_text)
         rows.kept = np.ones(len(next(iter((rows.values | raw).values()))), bool)
         if not len(rows.kept):
             raise ValueError(f"{self.source.name} has a header, but no rows.")
@@ -112,7 +139,7 @@ class _Reader:
         text = {c.name: self._blank_missing(raw[c.name], c) for c in rest}
         kinds = {c.name: self._kind(c, text[c.name]) for c in rest}
         readings = {
-            name: both_readings(text[name], self.db) for name in text if kinds[name] in ("number", "count")
+            name: self._readings(name, text[name]) for name in text if kinds[name] in ("number", "count")
         }
         self.marks = self.marks.union(*map(marks_shown, readings.values()))
         for column in rest:
@@ -132,8 +159,10 @@ class _Reader:
 
     def _blank_missing(self, raw: Array, column: Column) -> Array:
         known = set(map(label_key, column.known))
-        tokens = set() if self.reading.keep_na and column.kind in ("any", "label") else set(_MISSING) - known
-        blank = {cell for cell in set(raw.tolist()) if len(cell) < 5 and key(cell) in {"", *tokens}}
+        tokens = set() if self.reading.keep_na and column.kind in ("any", "label") else TOKENS - known
+        cells = set(raw.tolist())
+        blank = {cell for cell in cells if len(cell) < 5 and key(cell) in {"", *tokens}}
+        blank |= {cell for cell in cells if is_error_cell(cell) and label_key(cell) not in known}
         is_blank = (
             np.fromiter(map(blank.__contains__, raw.tolist()), bool, len(raw)) if blank - {""} else False
         )
@@ -189,13 +218,16 @@ class _Reader:
             if not self.reading.drop_missing:
                 row, cell = gaps[name], raw[name][gaps[name]]
                 hint = ", or --keep-na if it is a label" if cell and rows.values[name].dtype == object else ""
-                problem = f"a value is missing. Use --drop-missing to leave such rows out{hint}."
+                what, hint = (
+                    ("it is an error cell, so the value", "") if is_error_cell(cell) else ("a value", hint)
+                )
+                problem = f"{what} is missing. Use --drop-missing to leave such rows out{hint}."
                 raise rows.error(row, name, cell, problem)
             rows.kept &= ~np.any(list(missing.values()), axis=0)
             rows.notes.append(
                 f"Left out {before - rows.kept.sum():,} of {before:,} rows, which have a missing value."
             )
         if not rows.kept.any():
-            raise ValueError(f"{self.source.name} has no complete row.")
+            raise NoRowError(f"{self.source.name} has no complete row.")
         if not rows.kept.all():
             rows.values = {name: values[rows.kept] for name, values in rows.values.items()}

@@ -17,6 +17,17 @@ _NAMED = [
     for order in (f"%d {month}", f"{month} %d")
     for year in ("%y", "%Y")
 ]
+_CLOCK = r"\d:\d\d(?::[\d.]+)?"
+# BST is British or Bangladeshi, and AST Atlantic, Arabian or Alaskan. UTC, GMT and Z can mean one thing only.
+_ABBREVIATED = rf"({_CLOCK}(?: ?[AaPp][Mm])?) ?\(?[A-Za-z]{{2,5}}\)?$"
+_UNAMBIGUOUS = r"(?i)[\d (](utc|gmt|[ap]m)\)?$"
+
+
+def _are_abbreviated(cells: Array, db: duckdb.DuckDBPyConnection) -> Array:
+    """Say which cells end in a time zone's abbreviation that could stand for several."""
+    db.register("cells", {"cell": cells})
+    test = f"regexp_matches(cell, '{_ABBREVIATED}') AND NOT regexp_matches(cell, '{_UNAMBIGUOUS}')"
+    return np.asarray(db.sql(f"SELECT {test} AS found FROM cells").fetchnumpy()["found"], bool)
 
 
 def _parse_times(cells: Array, db: duckdb.DuckDBPyConnection) -> Array:
@@ -26,9 +37,13 @@ def _parse_times(cells: Array, db: duckdb.DuckDBPyConnection) -> Array:
         return f"try_strptime(spaced, {[date + clock for date in dates for clock in _CLOCKS]})"
 
     db.register("cells", {"cell": cells})
-    # Older DuckDB needs the seconds before a zone.
-    seconds = r"regexp_replace(cell, '([T ]\d\d:\d\d)([Z+-])', '\1:00\2')"
-    iso = rf"CASE WHEN regexp_matches(cell, '^\d{{4}}[-/]\d') THEN try_cast({seconds} AS TIMESTAMPTZ)::TIMESTAMP END"
+    # Older DuckDB needs the seconds before a zone, and lets one row's zone stand for later rows that have none.
+    seconds = (
+        r"regexp_replace(regexp_replace(cell, '([T ]\d\d:\d\d)( |[Z+-])', '\1:00\2'), '(\d) ([+-])', '\1\2')"
+    )
+    zoned = f"try_cast({seconds} AS TIMESTAMPTZ)::TIMESTAMP"
+    plain = f"if(regexp_matches(cell, '{_CLOCK} ?[A-Za-z+-]'), {zoned}, try_cast(cell AS TIMESTAMP))"
+    iso = rf"CASE WHEN regexp_matches(cell, '^\d{{4}}[-/]\d') THEN {plain} END"
     part = r"(\w+?)(?:st|nd|rd|th)?[-/., ]+"
     spaced = rf"regexp_replace(cell, '^{part}{part}(\d{{4}}|\d\d)\b,?', '\1 \2 \3')"
     dotted = r"regexp_matches(cell, '^\d\d?\.\d\d?\.')"  # only days come first with points
@@ -56,7 +71,11 @@ def are_compact_dates(numbers: Array) -> bool:
 def looks_like_times(cells: Array, db: duckdb.DuckDBPyConnection) -> bool:
     """Say whether most of some cells are dates; or, if they are bare numbers, all of them."""
     least = 1 if all(map(str.isdigit, cells)) else 0.5
-    return bool(len(cells)) and bool(np.mean(~np.isnat(_parse_times(cells, db)).all(axis=0)) >= least)
+    if not len(cells):
+        return False
+    return bool(
+        np.mean(~np.isnat(_parse_times(cells, db)).all(axis=0) | _are_abbreviated(cells, db)) >= least
+    )
 
 
 def _check_short_years(cells: Array, values: Array, order: str | None) -> None:
@@ -78,6 +97,8 @@ def _check_short_years(cells: Array, values: Array, order: str | None) -> None:
 
 def times(cells: Array, order: str | None, db: duckdb.DuckDBPyConnection) -> Array:
     """Return a column's dates and times, in UTC where they name a zone."""
+    problem = "a time zone's abbreviation is ambiguous. Write it as +01:00, or as Europe/London."
+    require(~_are_abbreviated(cells, db), cells, "", problem)
     day_first, month_first = readings = _parse_times(cells, db)
     failures = (np.isnat(readings) & (cells != "")).sum(axis=1)
     if order is None and not failures.any():

@@ -7,7 +7,7 @@ import numpy as np
 
 from probsurf.data.checks import Array
 from probsurf.io.tables.header import key
-from probsurf.io.tables.sources import Source
+from probsurf.io.tables.source import Source
 
 _TOTALS = re.compile(r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|suma|gesamt|overall)\b.{0,12}")
 _LARGEST_BY_HAND = 4 << 20  # bytes; a larger table is an export, and has no subtotals

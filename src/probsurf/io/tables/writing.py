@@ -1,5 +1,6 @@
 """Writing a table as CSV, Parquet or GeoJSON, a block at a time and then atomically."""
 
+import csv
 import os
 import shutil
 import sys
@@ -11,8 +12,8 @@ import numpy as np
 
 from probsurf.data.checks import Array
 from probsurf.io.tables.rows import Rows
-from probsurf.io.tables.sources import WORKBOOKS
-from probsurf.io.tables.sql import Workspace, file_literal, identifier, literal, workspace
+from probsurf.io.tables.sql import Workspace, file_literal, literal, workspace
+from probsurf.io.tables.workbooks import WORKBOOKS
 from probsurf.runtime.atomic import replacing
 
 StrPath = str | os.PathLike[str]
@@ -68,6 +69,7 @@ class TableWriter:
         self._parts: list[Path] = []
         self._names: list[str] = []
         self._own: list[tuple[str, str]] = []
+        self._durations: dict[int, str] = {}
         self._query = ""
 
     def _register(self, name: str, columns: Iterable[Array], prefix: str) -> None:
@@ -84,7 +86,11 @@ class TableWriter:
     def beside(self, rows: Rows, picked: Array | None = None) -> None:
         """Put the file's own columns first: all its kept rows, or those `picked` among them, in that order."""
         header, is_text = rows.source.header, rows.source.body is not None
-        own = {j: f"trim(c{j})" if is_text else f"c{j}" for j in range(len(header))}
+        durations = rows.source.durations if self._format == "parquet" else {}
+        own = {
+            j: f"trim(c{j})" if is_text else f"c{j}" if j in durations else rows.source.cell(j)
+            for j in range(len(header))
+        }
         # Text is passed on as it was typed, except where another format or program would misread it.
         typed = [name for name, values in rows.values.items() if is_text and values.dtype != object]
         typed = [name for name in typed if name in rows.rewritten or self._format not in ("csv", "tsv")]
@@ -101,6 +107,9 @@ class TableWriter:
             for j, name in enumerate(header)
         ]
         self._own = [(header[j] or f"column_{j + 1}", cell) for j, cell in own.items() if filled[j]]
+        self._durations = {
+            k: durations[j] for k, j in enumerate(j for j in own if filled[j]) if j in durations
+        }
         for table, ranks in ("own", "rank0"), ("typed", "t0"):
             order = "" if picked is None else f"ORDER BY {ranks}"
             self._query += f"(FROM {table} WHERE {ranks} >= 0 {order}) POSITIONAL JOIN "
@@ -110,7 +119,7 @@ class TableWriter:
         """The columns' names. One of the file's own that clashes gains ``_input``."""
         names: list[str] = []
         for name, _ in self._own:
-            while name.casefold() in map(str.casefold, [*names, *self._names]):
+            while name in names or name.casefold() in map(str.casefold, self._names):
                 name += "_input"
             names.append(name)
         return [*names, *self._names]
@@ -135,22 +144,49 @@ class TableWriter:
             self._write(draft, names, coordinates)
 
     def _write(self, path: Path, names: list[str], coordinates: Coordinates | None) -> None:
-        db = self._work.db
+        # DuckDB never sees the names: it would rename those that differ from another in case alone.
         if self._format == "geojson":
             self._write_geojson(path, names, coordinates)
-            return
-        cells, options = [f"o{k}" for k in range(len(names))], "FORMAT parquet"
-        if self._format != "parquet":
-            kinds = db.sql("FROM result").types
-            cells = [
-                _defused(cell) if str(kind) == "VARCHAR" else cell
-                for cell, kind in zip(cells, kinds, strict=True)
-            ]
-            names = ["'" + name if name.startswith(tuple("-+=@")) else name for name in names]
-            delimiter = "," if self._format == "csv" else "\t"
-            options = f"FORMAT csv, HEADER, COMPRESSION none, DELIMITER {literal(delimiter)}"
-        listed = ", ".join(f"{cell} AS {identifier(name)}" for cell, name in zip(cells, names, strict=True))
-        db.execute(f"COPY (SELECT {listed} FROM result) TO {literal(path)} ({options})")
+        elif self._format == "parquet":
+            self._write_parquet(path, names)
+        else:
+            self._write_text(path, names)
+
+    def _write_text(self, path: Path, names: list[str]) -> None:
+        db, delimiter, body = (
+            self._work.db,
+            "," if self._format == "csv" else "\t",
+            self._work.folder / "rows",
+        )
+        cells = [
+            _defused(f"o{k}") if str(kind) == "VARCHAR" else f"o{k}"
+            for k, kind in enumerate(db.sql("FROM result").types)
+        ]
+        options = f"FORMAT csv, HEADER false, COMPRESSION none, DELIMITER {literal(delimiter)}"
+        db.execute(f"COPY (SELECT {', '.join(cells)} FROM result) TO {literal(body)} ({options})")
+        with path.open("w", encoding="utf-8", newline="") as file, body.open("rb") as rows:
+            header = ["'" + name if name.startswith(tuple("-+=@")) else name for name in names]
+            csv.writer(file, delimiter=delimiter, lineterminator="\n").writerow(header)
+            file.flush()
+            shutil.copyfileobj(rows, file.buffer)
+
+    def _write_parquet(self, path: Path, names: list[str]) -> None:
+        import pyarrow
+        from pyarrow import parquet
+
+        batches = pyarrow.RecordBatchReader.from_stream(self._work.db.sql("FROM result"))
+        kinds = [
+            pyarrow.duration(self._durations[k]) if k in self._durations else kind
+            for k, kind in enumerate(batches.schema.types)
+        ]
+        schema = pyarrow.schema(zip(names, kinds, strict=True))
+        # A dictionary is of no use to a column of probabilities, and takes most of the time to try.
+        repeating = [
+            name for name, kind in zip(names, kinds, strict=True) if not pyarrow.types.is_floating(kind)
+        ]
+        with parquet.ParquetWriter(path, schema, use_dictionary=repeating) as file:
+            for batch in batches:
+                file.write(batch.rename_columns(names).cast(schema))
 
     def _write_geojson(self, path: Path, names: list[str], coordinates: Coordinates | None) -> None:
         if coordinates is None:
