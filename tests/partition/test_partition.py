@@ -71,13 +71,14 @@ def enumerate_exactly(target):
     phi, counts = target.design.matrix(), target.data.counts.astype(int)
     trials = [(i, s) for (i, s), count in np.ndenumerate(counts) for _ in range(count)]
     total, mean, q = 0, 0, counts.shape[1]
+    shapes_before = np.full(q, target.alpha)
     for assignment in itertools.product(range(phi.shape[1]), repeat=len(trials)):
         shapes, weight = np.full((phi.shape[1], q), target.alpha), 1.0
         for (i, s), j in zip(trials, assignment, strict=True):
             weight *= phi[i, j]
             shapes[j, s] += 1
         log_beta = gammaln(shapes).sum(axis=1) - gammaln(shapes.sum(axis=1))
-        weight *= np.exp((log_beta - q * gammaln(target.alpha) + gammaln(q * target.alpha)).sum())
+        weight *= np.exp((log_beta - gammaln(shapes_before).sum() + gammaln(shapes_before.sum())).sum())
         total, mean = total + weight, mean + weight * shapes / shapes.sum(axis=1, keepdims=True)
     return np.log(total), mean / total
 
@@ -89,6 +90,7 @@ TINY_CASES = pytest.mark.parametrize(
         ([[2, 0], [0, 1], [0, 1], [1, 0]], 0.5),
         ([[2, 0, 0], [0, 1, 0], [0, 0, 1], [0, 1, 0]], 1.0),
         ([[2, 0], [0, 2], [0, 1], [0, 0]], 2.5),
+        ([[2, 0], [1, 1], [1, 0], [1, 0]], (4.0, 0.5)),
     ],
 )
 
@@ -256,6 +258,26 @@ def test_default_intervals_cover_what_the_chosen_basis_cannot_draw():
         lower, upper = model.posterior(queries).interval()
         covered.append((lower < ripple(queries)) & (ripple(queries) < upper))
     assert 0.92 < np.mean(covered) < 0.99
+
+
+def test_a_hot_spot_of_rare_events_is_found(tmp_path):
+    def hot_spot(x):
+        return 0.001 + 0.008 * np.exp(-(((x[:, 0] - 0.3) / 0.1) ** 2))
+
+    model = PartitionOfUnityClassifier(n_draws=100).fit(*survey(200, d=1, most=600, truth=hot_spot))
+    model.save(tmp_path / "model")
+    lower, upper = probsurf.load(tmp_path / "model").posterior([[0.3], [0.8]]).interval()
+    assert lower[1] < 0.001 < upper[1] < lower[0] < 0.009 < upper[0]
+
+
+@pytest.mark.parametrize(("n", "trials"), [(100, 1000), (3000, 1000), (3000, 30)])
+def test_pooling_does_not_stall_a_chain_on_many_trials(n, trials):
+    rng = np.random.default_rng(0)
+    y = rng.binomial(trials, 0.2 + (x := rng.random((n, 2)))[:, 0] / 2)
+    target = target_of(x, np.column_stack([trials - y, y]), (1, 1), 1.0)
+    chain = sampling.choose(target, "auto", None)[1](rng)
+    chain.warm_up(60)
+    assert chain._step > 0.5
 
 
 def test_a_given_degree_is_exactly_that_model():

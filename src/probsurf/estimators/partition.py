@@ -29,6 +29,7 @@ from probsurf.partition.search import (
     SHARP_ALPHA,
     Candidate,
     Search,
+    add_centred,
     degree_posterior,
     finer,
     ladders,
@@ -73,7 +74,8 @@ class PartitionOfUnityClassifier(DecidingEstimator):
     Attributes
     ----------
     basis_, degree_, alpha_, sampler_
-        What was chosen. Every "auto" is chosen by evidence.
+        What was chosen. Every "auto" is chosen by evidence. Where events are rare, `alpha_` may have a value for
+        each class.
     degree_posterior_ : dict
         The probability of each degree, given `basis_` and `alpha_`.
     evidence_ : dict
@@ -176,9 +178,12 @@ class PartitionOfUnityClassifier(DecidingEstimator):
             return log_evidence(self._target(candidate), np.random.default_rng(seed))
 
         search = Search(judge, degrees, alphas)
-        best, self.evidence_ = search.run(), search.evidence
+        search.run()
+        self.evidence_ = search.evidence
+        if self.degree == self.alpha == "auto" and self.basis != "sharp" and not callable(self.basis):
+            add_centred(search, self._training.rows.totals)
         is_open = self.basis == self.degree == self.alpha == self.sampler == "auto"
-        return sharper(search, self._training.rows, self._n_varying) if is_open else best
+        return sharper(search, self._training.rows, self._n_varying) if is_open else search.best()
 
     def _fit(self) -> None:
         one_of(self.sampler, "sampler", ("auto", "metropolis"))
@@ -337,7 +342,10 @@ class PartitionOfUnityClassifier(DecidingEstimator):
         candidate, kinds = Candidate(**fields), ("own",) if callable(self.basis) else KINDS
         expect(candidate.basis in kinds, f"{name}.basis", f"must be one of {kinds}")
         checked_number(candidate.degree, f"{name}.degree", low=0, high=MAX_DEGREE, whole=True)
-        checked_number(candidate.alpha, f"{name}.alpha", low=POSITIVE)
+        alphas = candidate.alpha if isinstance(candidate.alpha, tuple) else (candidate.alpha,)
+        expect(len(alphas) in (1, len(self.classes_)), f"{name}.alpha", "must have one value for each class")
+        for alpha in alphas:
+            checked_number(alpha, f"{name}.alpha", low=POSITIVE)
         basis = self._make_basis(candidate.basis, candidate.degree)
         functions = basis.n_functions if isinstance(basis, TensorBasis) else None
         checked_array(draws, draws_name, (self.n_chains, None, functions, len(self.classes_)), low=0)

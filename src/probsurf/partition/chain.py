@@ -12,6 +12,7 @@ from probsurf.data.locations import Locations
 from probsurf.partition.bases import Basis, Design
 from probsurf.runtime.threads import blocks
 
+Alpha = float | tuple[float, ...]  # one for all the classes, or one for each
 _LEAST = 1e-6
 
 
@@ -21,7 +22,12 @@ class Target:
 
     basis: Basis
     data: Locations
-    alpha: float
+    alpha: Alpha
+
+    @cached_property
+    def alphas(self) -> Array:
+        """The prior's concentration for each class."""
+        return np.full(self.data.counts.shape[1], self.alpha, float)
 
     @cached_property
     def design(self) -> Design:

@@ -122,8 +122,7 @@ def _record(
 
 def prior_shapes(target: Target) -> Array:
     """Return the `shapes` of `reassign` before any trial."""
-    n_classes = target.data.counts.shape[1]
-    return np.tile(target.alpha * np.r_[np.ones(n_classes), n_classes], (target.design.n_functions, 1))
+    return np.tile(np.r_[target.alphas, target.alphas.sum()], (target.design.n_functions, 1))
 
 
 def seed_from(rng: np.random.Generator) -> np.uint64:

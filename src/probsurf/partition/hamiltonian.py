@@ -28,12 +28,12 @@ def _square(position: Array, flat: Array) -> None:
 
 
 @compiled
-def _log_densities(terms: Likelihood, position: Array, flat: Array) -> tuple[float, float]:
-    """Fill `flat` with the coefficients; return their log likelihood, and the sum of their logs."""
+def _log_densities(terms: Likelihood, position: Array, flat: Array) -> tuple[float, Array]:
+    """Fill `flat` with the coefficients; return their log likelihood, and each class's sum of their logs."""
     _square(position, flat)
-    logs = 0.0
+    logs = np.zeros(position.shape[1])
     for at in range(len(flat) - PAD):
-        logs += np.log(flat[at])
+        logs[at // len(position)] += np.log(flat[at])
     return evaluate(terms, flat, flat[:0]), logs
 
 
@@ -41,13 +41,13 @@ def _log_densities(terms: Likelihood, position: Array, flat: Array) -> tuple[flo
 def _leapfrog(
     terms: Likelihood,
     power: float,
-    excess: float,
+    excess: Array,
     position: Array,
     momentum: Array,
     steps: Array,
     n_leaps: int,
 ) -> None:
-    """Follow the log density `power` · log likelihood + `excess` · Σ log a, with a step size for each sphere."""
+    """Follow the log density `power` · log likelihood + Σ `excess` · log a, with a step size for each sphere."""
     n, n_classes, n_coordinates = position.shape
     flat, gradient = np.zeros(n * n_classes + PAD), np.zeros(n * n_classes + PAD)
     for leap in range(n_leaps + 1):
@@ -57,7 +57,7 @@ def _leapfrog(
         for j in range(n):
             kick, radial, speed2 = steps[j] * (2 if 0 < leap < n_leaps else 1), 0.0, 0.0
             for s in range(n_classes):
-                force = kick * (power * gradient[s * n + j] + excess / flat[s * n + j])
+                force = kick * (power * gradient[s * n + j] + excess[s] / flat[s * n + j])
                 for k in range(n_coordinates):
                     momentum[j, s, k] += force * position[j, s, k]
                     radial += momentum[j, s, k] * position[j, s, k]
@@ -93,15 +93,15 @@ class HamiltonianChain:
     ) -> None:
         self._exact, self._guide, self._rng = exact, guide, rng
         # Under a power k, a trial near a boundary has k² times the information, and about √alpha / k of them are.
-        gain = SHARPNESS * np.sqrt(target.alpha) if target.basis.is_sharp else 1
+        gain = SHARPNESS * np.sqrt(target.alphas.min()) if target.basis.is_sharp else 1
         self._trials, self._prior_trials = (
             gain * target.shares.sum(axis=1),
-            target.alpha * target.shares.shape[1],
+            target.alphas.sum(),
         )
-        n_coordinates = 1 if target.alpha < 0.75 else 2
-        self._excess = target.alpha - n_coordinates / 2
+        n_coordinates = 1 if target.alphas.min() < 0.75 else 2
+        self._excess = target.alphas - n_coordinates / 2
         direction = rng.standard_normal((*target.shares.shape, n_coordinates))
-        lengths = np.sqrt(np.maximum(dirichlet(np.full(target.shares.shape, target.alpha), rng), 1e-12))
+        lengths = np.sqrt(np.maximum(dirichlet(np.full(target.shares.shape, target.alphas), rng), 1e-12))
         self._position = direction * (lengths / np.linalg.norm(direction, axis=-1))[..., None]
         self._flat = np.zeros(target.shares.size + PAD)
         self.log_likelihood, self._logs = _log_densities(exact, self._position, self._flat)
@@ -130,7 +130,7 @@ class HamiltonianChain:
         _leapfrog(self._guide, self.power, self._excess, position, momentum, steps, n_leaps)
         log_likelihood, logs = _log_densities(self._exact, position, flat := np.zeros_like(self._flat))
         log_ratio -= 0.5 * np.vdot(momentum, momentum)
-        log_ratio += self.power * (log_likelihood - self.log_likelihood) + self._excess * (logs - self._logs)
+        log_ratio += self.power * (log_likelihood - self.log_likelihood) + self._excess @ (logs - self._logs)
         chance = np.exp(min(log_ratio, 0)) if np.isfinite(log_ratio) else 0.0
         if rng.random() < chance:
             self._position, self._flat, self.log_likelihood, self._logs = position, flat, log_likelihood, logs

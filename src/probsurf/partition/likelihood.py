@@ -15,6 +15,7 @@ from probsurf.runtime.lanes import store
 
 PAD = 8  # the last axis is read in whole registers, so flat coefficients need this much room after them
 _load = lanes.loader(PAD)
+_FEW_TRIALS = 2  # at a location: up to this many, the coarsest cells leave trajectories accurate
 _NODES = (np.polynomial.legendre.leggauss(4)[0] + 1) / 2
 
 
@@ -64,7 +65,9 @@ def pooled_terms(target: Target) -> Terms | None:
     basis, data = target.basis, target.data
     if not isinstance(basis, TensorBasis) or basis.is_sharp:
         return None
-    cells = np.array([max(1, n * -(-k // 2)) for n, k in map(basis.pieces, basis.degrees)])
+    # Against the posterior's width, the error grows as √(Σm² / Σm) and falls as the fourth power of a cell's side.
+    refinement = int(np.ceil((data.trials @ data.trials / data.trials.sum() / _FEW_TRIALS) ** (1 / 8)))
+    cells = refinement * np.array([max(1, n * -(-k // 2)) for n, k in map(basis.pieces, basis.degrees)])
     if 3 * np.prod(_NODES.size * cells, dtype=float) * data.counts.shape[1] > np.count_nonzero(data.counts):
         return None
     places = np.clip(data.points, 0, 1) * cells

@@ -78,7 +78,7 @@ class MetropolisChain:
 
     def _steps(self, n_steps: int, kappa: float) -> Array:
         target, columns, tilt = self._target, self._columns, kappa * self._target.shares
-        proposals = log_gammas(np.broadcast_to(target.alpha + tilt, (n_steps, *tilt.shape)), self._rng)
+        proposals = log_gammas(np.broadcast_to(target.alphas + tilt, (n_steps, *tilt.shape)), self._rng)
         proposals -= logsumexp(proposals, axis=-1, keepdims=True)
         log_uniforms = -self._rng.standard_exponential((n_steps, len(tilt)))
         arrays, p = (columns.indptr, columns.indices, columns.data), columns @ np.exp(self._logs)

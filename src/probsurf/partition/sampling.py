@@ -46,7 +46,7 @@ def choose(target: Target, sampler: str, kappa: float | None) -> tuple[str, Samp
     each = float(np.quantile(target.shares.sum(axis=1), 0.9))
     collapsed = 7 * trials * (2 + 0.4 * each)
     hamiltonian = 4 * (4e4 + exact.cost + (guide.cost + 8 * target.shares.size) * (3 + np.sqrt(each)))
-    if is_countable(target.data, 1e7) and collapsed < hamiltonian * (1 if target.alpha >= 0.5 else 50):
+    if is_countable(target.data, 1e7) and collapsed < hamiltonian * (1 if target.alphas.min() >= 0.5 else 50):
         return "collapsed", partial(CollapsedChain, target, Trials.of(target))
     return "hamiltonian", partial(HamiltonianChain, target, exact, guide)
 

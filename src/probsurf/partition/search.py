@@ -1,12 +1,14 @@
 """Choosing the basis, the degree and alpha by their evidence."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from probsurf.data.checks import Array
 from probsurf.data.locations import Locations
 from probsurf.partition.bases import MAX_FUNCTIONS
+from probsurf.partition.chain import Alpha
 from probsurf.runtime.progress import progress
 from probsurf.runtime.threads import run_all
 
@@ -16,6 +18,7 @@ SHARP_ALPHA = 1.0  # a larger one only blunts the sharp basis, and a smaller one
 _FIRST_ALPHA = 0.5
 _HOPELESS = 8.0  # this far below the best log evidence, a degree has no posterior probability to speak of
 _NOISY = -2000.0  # log evidence: clean boundaries leave less unexplained, up to tens of thousands of labels
+_RARE, _FEWEST_EVENTS = 0.1, 10  # the share of trials outside the commonest class, and enough to tell it
 _MOST_SHARP_INPUTS = 4  # each location holds 3^inputs values of the basis
 
 
@@ -24,7 +27,12 @@ class Candidate(NamedTuple):
 
     basis: str
     degree: int
-    alpha: float
+    alpha: Alpha
+
+    @property
+    def least_alpha(self) -> float:
+        """The concentration of the rarer classes, where the commonest has its own."""
+        return float(np.min(self.alpha))
 
     def is_on_ladder_of(self, other: "Candidate") -> bool:
         """Say whether the two differ in nothing but the degree."""
@@ -33,16 +41,16 @@ class Candidate(NamedTuple):
 
 def log_prior(candidate: Candidate) -> float:
     """Return a weak preference for alpha near 1, which decides only when there are next to no data."""
-    return float(-0.5 * (np.log(candidate.alpha) / 2) ** 2)
+    return float(-0.5 * (np.log(candidate.least_alpha) / 2) ** 2)
 
 
 class Search:
     """A walk over candidates. `degrees` lists each basis's; `evidence` holds what has been judged."""
 
     def __init__(
-        self, judge: Callable[[Candidate], float], degrees: dict[str, list[int]], alphas: Sequence[float]
+        self, judge: Callable[[Candidate], float], degrees: dict[str, list[int]], alphas: Sequence[Alpha]
     ) -> None:
-        self.judge, self._degrees, self._alphas = judge, degrees, alphas
+        self.judge, self.degrees, self._alphas = judge, degrees, alphas
         self.evidence: dict[Candidate, float] = {}
 
     def best(self, basis: str | None = None) -> Candidate:
@@ -56,7 +64,7 @@ class Search:
         """Return the candidates that are worth judging next."""
         wanted = []
         first = _FIRST_ALPHA if _FIRST_ALPHA in self._alphas else self._alphas[0]
-        for basis, degrees in self._degrees.items():
+        for basis, degrees in self.degrees.items():
             # First climb the ladder, well past any early peak: a spiral shows nothing at low degrees.
             ladder = [Candidate(basis, degree, first) for degree in degrees]
             seen = [self.evidence[c] for c in ladder if c in self.evidence]
@@ -65,7 +73,7 @@ class Search:
         if wanted:
             return wanted
         top = self._score(self.best())
-        for basis, degrees in self._degrees.items():
+        for basis, degrees in self.degrees.items():
             best = self.best(basis)
             if top - self._score(best) > 4 * _HOPELESS + 0.1 * abs(top):
                 continue
@@ -85,7 +93,7 @@ class Search:
         return self.best()
 
 
-def _beside(ladder: Sequence[float], rung: float) -> list:
+def _beside(ladder: Sequence[Any], rung: Any) -> list:
     at = list(ladder).index(rung)
     return [*ladder[max(at - 1, 0) : at], *ladder[at + 1 : at + 2]]
 
@@ -106,6 +114,21 @@ def ladders(kinds: Sequence[str], n_inputs: int, n_locations: int) -> dict[str, 
     return {kind: ladder for kind, ladder in found.items() if kind == kinds[0] or max(ladder, default=0) > 2}
 
 
+def add_centred(search: Search, totals: Array) -> None:
+    """If events are rare, add to a finished `search` the evidence of priors that are centred on their rate.
+
+    Under equal concentrations, every function must learn for itself that events are rare. That costs so much
+    evidence that the basis chosen is far too coarse.
+    """
+    n_events, is_commonest = totals.sum() - totals.max(), np.arange(len(totals)) == totals.argmax()
+    if not _FEWEST_EVENTS <= n_events < _RARE * totals.sum():
+        return
+    ratios = np.where(is_commonest, round((len(totals) - 1) * totals.max() / n_events), 1)
+    alphas = [tuple((alpha * ratios).tolist()) for alpha in ALPHAS if alpha >= _FIRST_ALPHA]
+    (centred := Search(search.judge, search.degrees, alphas)).run()
+    search.evidence |= centred.evidence
+
+
 def sharper(search: Search, data: Locations, n_inputs: int) -> Candidate:
     """Return the best of a finished `search`, or else a sharp basis that is clearly better, and add its evidence.
 
@@ -113,7 +136,7 @@ def sharper(search: Search, data: Locations, n_inputs: int) -> Candidate:
     has a single class, and there is little noise.
     """
     best = search.best()
-    is_strained = best.degree > 0 and (best.basis == "step" or best.alpha <= ALPHAS[1])
+    is_strained = best.degree > 0 and (best.basis == "step" or best.least_alpha <= ALPHAS[1])
     is_clean = np.mean(np.count_nonzero(data.counts, axis=1) == 1) > 0.8 and search.evidence[best] > _NOISY
     if not (is_strained and is_clean and n_inputs <= _MOST_SHARP_INPUTS):
         return best
@@ -132,12 +155,15 @@ def finer(chosen: Candidate, n_inputs: int) -> list[Candidate]:
     kind = "spline" if chosen.basis == "bernstein" else chosen.basis
     degrees = chosen.degree + 1, max(chosen.degree + 2, round(1.5 * chosen.degree))
     finest = int(MAX_FUNCTIONS ** (1 / n_inputs) + 1e-9) - 1 if n_inputs else 0
-    return [Candidate(kind, min(n, finest), chosen.alpha) for n in degrees if finest > chosen.degree]
+    # A concentration above 1 suits the data as a whole, but is too sure of the gaps between them.
+    alpha = np.divide(chosen.alpha, max(1, chosen.least_alpha)).tolist()
+    alpha = tuple(alpha) if isinstance(alpha, list) else alpha
+    return [Candidate(kind, min(n, finest), alpha) for n in degrees if finest > chosen.degree]
 
 
 def degree_posterior(evidence: dict[Candidate, float], chosen: Candidate) -> dict[int, float]:
     """Return the probability of each degree that was judged, given the chosen basis and alpha."""
-    logs = {c.degree: value for c, value in sorted(evidence.items()) if c.is_on_ladder_of(chosen)}
-    logs = logs or {chosen.degree: 0.0}
+    logs = {c.degree: value for c, value in evidence.items() if c.is_on_ladder_of(chosen)}
+    logs = dict(sorted(logs.items())) or {chosen.degree: 0.0}
     weights = np.exp(np.array(list(logs.values())) - max(logs.values()))
     return dict(zip(logs, (weights / weights.sum()).tolist(), strict=True))
