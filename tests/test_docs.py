@@ -1,8 +1,7 @@
-"""The code in the docs and the examples runs, and imports flow one way."""
+"""The code in the docs runs, and imports flow one way. The examples are run by `make docs`."""
 
 import ast
 import re
-import runpy
 import shlex
 from pathlib import Path
 
@@ -10,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import survey
-from matplotlib import pyplot
 
 from probsurf.cli import main
 
@@ -35,15 +33,6 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     commands = re.findall(r"^probsurf (\w+ \w+\.\w+ .*)", text, re.M)
     assert [main(shlex.split(command)) for command in commands] == [0] * len(commands)
     assert names or commands
-
-
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.name)
-def test_an_example_ends_in_a_figure(script, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sys.argv", [str(script)])
-    runpy.run_path(str(script), run_name="__main__")
-    pyplot.close("all")
-    assert pyplot.imread(f"{script.stem}.png").std() > 0.05
 
 
 def test_imports_flow_as_the_architecture_page_says():
