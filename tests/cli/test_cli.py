@@ -495,3 +495,16 @@ def test_a_name_that_the_outputs_encoding_lacks(run):
     )
     assert done.returncode == 0, done.stderr
     assert b"szeroko" in done.stdout
+
+
+def test_parquet_columns_keep_their_types(run):
+    days = pd.date_range("2026-01-01", periods=80, tz="Europe/Oslo")
+    own = {
+        "day": days,
+        "month": pd.period_range("2020-01", periods=80, freq="M"),
+        "kind": pd.Categorical(["a", "b"] * 40),
+    }
+    (table := pd.read_csv("data.csv").assign(**own)).to_parquet("points.parquet")
+    run(FIT, "--model", "process", "-o", "m")
+    run("predict m points.parquet -o out.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet")[list(table)], table)

@@ -249,3 +249,5 @@ def test_the_scheduler_reads_and_writes_as_the_plain_commands_do(client, tmp_pat
     pd.testing.assert_frame_equal(read("one.parquet"), expected)
     pd.testing.assert_frame_equal(parts, expected, check_like=True, check_dtype=False)
     assert main(f"predict m data {scheduler}".split()) == 1
+    table.astype({"id": float}).to_parquet("data/2.parquet", index=True)
+    assert main(f"predict m data {scheduler} --drop-missing -o rounded.csv".split()) == 1

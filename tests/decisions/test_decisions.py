@@ -200,3 +200,15 @@ def test_each_goal_looks_where_it_should(estimator):
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(BetaKernelProcess().fit(*survey(30)))
+
+
+@pytest.mark.parametrize("goal", ["uncertainty", "level"])
+def test_a_shortlist_of_many_candidates_gives_the_same_suggestion(goal, monkeypatch):
+    x = np.r_[np.linspace(0, 0.55, 30), np.linspace(0.85, 1, 8)][:, None]
+    model = CalibratedKernelProcess().fit(x, np.rint(30 * x[:, 0] ** 2), trials=30)
+    candidates = np.linspace(0, 1, 4000)[:, None]
+    options = {"goal": goal, "weights": candidates[:, 0] > 0.4, "trials": 30, "random_state": 0}
+    among_all = candidates[model.suggest(candidates, **options)]
+    monkeypatch.setattr("probsurf.decisions.suggestions._MOST_WEIGHED", 400)
+    assert candidates[model.suggest(candidates, **options)] == pytest.approx(among_all, abs=0.05)
+    assert (candidates[model.suggest(candidates, n=3, safety=(0.1, 0.05), **options)] < 0.35).all()

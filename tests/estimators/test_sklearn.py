@@ -108,3 +108,10 @@ def test_cross_val_predict_with_named_classes(settings):
     labels, model = np.where(y, "ill", "well"), BetaKernelProcess(lengthscale=0.2, **settings)
     held_out = cross_val_predict(model, x, labels, cv=KFold(2), method="predict_proba")
     np.testing.assert_allclose(held_out[:30, 0], model.fit(x[30:], labels[30:]).posterior(x[:30]).mean)
+
+
+def test_cross_val_predict_does_not_take_a_label_for_its_code():
+    x, y, _ = survey(60, most=1)
+    model = BetaKernelProcess(pos_label=1, prior="fixed", prior_mean=0.02)
+    with pytest.raises(ValueError, match="Give classes too"):
+        cross_val_predict(model, x, y + 1, cv=3, method="predict_proba")

@@ -302,7 +302,13 @@ def test_codes_with_underscores_are_not_numbers(read, content):
 
 
 @pytest.mark.parametrize(
-    "time", ["2026-07-14 12:00 BST", "2026-07-14T12:00:00 AST", "14/07/2026 1:00 PM (IST)"]
+    "time",
+    [
+        "2026-07-14 12:00 BST",
+        "2026-07-14T12:00:00 AST",
+        "14/07/2026 1:00 PM (IST)",
+        "Mon Jul 01 12:00:00 BST 2024",
+    ],
 )
 def test_a_zones_abbreviation_is_ambiguous(read, time):
     with pytest.raises(ValueError, match=r"line 2.*abbreviation is ambiguous"):
@@ -328,3 +334,14 @@ def test_each_row_has_its_own_zone(read):
 @pytest.mark.parametrize("size", [70_000, 2_000_000])
 def test_a_long_cell_in_an_unused_column(read, size):
     assert_clean(read(CLEAN.replace(",b\n", ',"' + "1," * size + '"\n')))
+
+
+def test_a_column_of_durations_has_one_unit(read):
+    cells = [["wait"], [datetime.time(1, 30)], [datetime.timedelta(hours=25)], ["PT25H30M00S"]]
+    assert read(sheet_of(*cells), [Column("wait", "any")], "t.xlsx").values["wait"].tolist() == [
+        5400,
+        90_000,
+        91_800,
+    ]
+    with pytest.raises(ValueError, match="row 5: the column 'wait' has durations"):
+        read(sheet_of(*cells, ["2:00:00"]), [Column("wait", "any")], "t.xlsx")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from awkward_problems import awkward, coverage
-from helpers import real, survey, waves
+from helpers import real, survey, three_classes, waves
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
@@ -190,3 +190,21 @@ def test_the_summary_gives_each_term_its_size_and_its_range_with_a_unit():
     assert " km" in str(place)
     assert str(place) in text
     assert "noise: a trend: next to none" in text
+
+
+@pytest.mark.parametrize("kind", ["smooth", "sphere", "classes", "hot spot"])
+def test_a_large_map_is_interpolated_within_the_bound(kind, monkeypatch):
+    x, y, trials = survey(400)
+    y[0], trials[0] = (5000, 5000) if kind == "hot spot" else (y[0], trials[0])
+    data = three_classes(400) if kind == "classes" else (x, y, trials)
+    model = CalibratedKernelProcess(space={(0, 1): "sphere"} if kind == "sphere" else None).fit(*data)
+    cells = np.stack(np.meshgrid(np.linspace(0.3, 1.25, 700), np.linspace(0.4, 0.7, 250)), axis=-1).reshape(
+        -1, 2
+    )
+    ours = model.posterior(cells)
+    monkeypatch.setattr("probsurf.latent.interpolation._FEWEST_POINTS", np.inf)
+    exact = model.posterior(cells)
+    np.testing.assert_allclose(ours.mean, exact.mean, atol=1e-5, rtol=0)
+    np.testing.assert_allclose(ours.std, exact.std, rtol=1e-3)
+    np.testing.assert_array_equal(ours.extrapolated, exact.extrapolated)
+    assert np.mean(np.abs(ours.mean - exact.mean) > 1e-13) > 0.5 or kind == "hot spot"

@@ -176,3 +176,13 @@ def test_a_row_alone_in_its_level_is_scored_a_trial_at_a_time(loss):
         one = -np.log(p[column]) if loss == "deviance" else ((p - seen) ** 2).sum() - scatter
         losses += [one] * counts[row, column]
     assert DirichletKernelProcess(**settings).fit(table, counts).loss_ == pytest.approx(np.mean(losses))
+
+
+def test_cells_of_a_table_with_one_row_each_keep_their_own_rates():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        [(f"d{a}", f"age{b}") for a in range(25) for b in range(20)], columns=["district", "age"]
+    )
+    p = expit(rng.normal(-1, 1, 500))
+    lower, upper = BetaKernelProcess().fit(table, rng.binomial(40, p), trials=40).posterior(table).interval()
+    assert 0.92 < np.mean((lower < p) & (p < upper)) < 0.98

@@ -197,7 +197,10 @@ def predict_on_cluster(
     with _connected(scheduler) as client, workspace() as work, ExitStack() as stack:
         writer, kept, overlap = TableWriter(work, None if folder else output), [], Overlap(model.training_)
         outputs: Sequence[Path | None] = [None] * len(parts)
-        if folder:
+        if not folder:
+            files = dict.fromkeys(piece.path for piece in parts)
+            whole = concatenated([open_parquet(path, work) for path in files], work.db)
+        else:
             draft = Path(
                 stack.enter_context(tempfile.TemporaryDirectory(prefix=".probsurf-", dir=folder.parent)),
                 "parts",
@@ -219,6 +222,5 @@ def predict_on_cluster(
         if folder:
             draft.rename(folder)
             return
-        sources = [open_parquet(path, work) for path in dict.fromkeys(piece.path for piece in parts)]
-        writer.beside(Rows(concatenated(sources), {}, kept=np.concatenate(kept)))
+        writer.beside(Rows(whole, {}, kept=np.concatenate(kept)))
         writer.finish(geojson_coordinates(model, writer.names))

@@ -21,7 +21,12 @@ def _has_stray_answers(keys: set[str]) -> bool:
     """Say whether a yes and a no come with other spellings of them, or with marks such as "?"."""
     answers = {word for pair in BOOLEANS for word in pair} | {"y", "n", "t", "f"}
     strays = [keys - set(pair) for pair in (*BOOLEANS, ("n", "y")) if set(pair) < keys]
-    return any(all(each in answers or not any(map(str.isalnum, each)) for each in stray) for stray in strays)
+    are_words = not keys >= {"0", "1"}  # beside which a number is a code for a missing answer
+
+    def is_stray(label: str) -> bool:
+        return label in answers or not any(map(str.isalpha if are_words else str.isalnum, label))
+
+    return any(all(map(is_stray, stray)) for stray in strays)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from probsurf.data.inputs import is_lazy
 
 _FAN_IN = 4
 _HEAD = 1000
-_DATE, _DECIMAL = r"\d{4}-\d\d-\d\d", r"-?(0|[1-9]\d*)(\.\d+)?(E[-+]\d+)?"
+_DATE, _DECIMAL = r"\d{4}-\d\d-\d\d( \d\d:\d\d:[\d.]+)?", r"-?(0|[1-9]\d*)(\.\d+)?(E[-+]\d+)?"
 
 
 def row_blocks(values: Any) -> list[Any]:
@@ -26,6 +26,12 @@ def row_blocks(values: Any) -> list[Any]:
     return list(values.to_delayed(optimize_graph=False))
 
 
+def _are_decimals(cells: Any) -> bool:
+    """Say whether text has the form of decimals, some with a point. 1.1 beside 1.10 are codes."""
+    has_form = cells.str.fullmatch(_DECIMAL).all() and cells.str.contains(".", regex=False).any()
+    return bool(has_form and cells.astype(float).nunique() == cells.nunique())
+
+
 def with_types_restored(X: Any, categories: Collection[int]) -> Any:
     """Return a data frame whose dates and decimals are no longer text, unless they are among the `categories`.
 
@@ -38,7 +44,7 @@ def with_types_restored(X: Any, categories: Collection[int]) -> Any:
     for name, cells in next((head for head in heads if len(head)), {}).items():
         if (cells := cells.dropna()).str.fullmatch(_DATE).all() and len(cells):
             X = X.assign(**{name: X[name].astype("datetime64[us]")})
-        elif cells.str.fullmatch(_DECIMAL).all() and cells.str.contains(".", regex=False).any():
+        elif _are_decimals(cells):
             X = X.assign(**{name: X[name].astype(float)})
     return X
 

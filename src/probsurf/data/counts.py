@@ -179,7 +179,10 @@ def missing_codes(counts: Mapping[Any, float]) -> list[Any]:
     stop = next(label for label in count(start) if label not in counts)
     codes = sorted(label for label in counts if not start <= label < stop)
     are_apart = all(label < 0 or label >= stop + _CODE_GAP for label in codes)
-    most = _MOST_MISSING / (4 if -1 in codes else 1)  # -1 is a real class more often than -99 is
+    # -1 is often a real class, 9 sometimes, and -99 or 999 hardly ever.
+    most = (
+        _MOST_MISSING / 4 if -1 in codes else 1 if all(abs(code) >= 99 for code in codes) else _MOST_MISSING
+    )
     return (
         codes if stop - start > 1 and are_apart and sum(map(counts.__getitem__, codes)) < most * total else []
     )

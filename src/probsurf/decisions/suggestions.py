@@ -1,22 +1,54 @@
 """Where to observe next."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from probsurf.data.checks import Array
+from probsurf.posterior import Posterior
 
 GOALS = ("maximum", "minimum", "level", "uncertainty")
 N_DRAWS = 400
+_MOST_WEIGHED = 20_000  # candidates times classes: a copy of their draws is then 64 MB, and several are made
 # An approximate posterior keeps a far tail that the data have ruled out. Trials spent to refute it would never do so.
 _DOUBTFUL_TAIL = 0.05
 
 
-def thompson(draws: Array, allowed: Array) -> Array:
+def thompson(draws: Iterable[Array], allowed: Array) -> Array:
     """Return, for each draw in turn, its highest allowed candidate that is not yet chosen."""
     chosen, free = [], allowed.copy()
     for draw in draws:
         chosen.append(int(np.argmax(np.where(free, draw, -np.inf))))
         free[chosen[-1]] = False
     return np.array(chosen)
+
+
+def most_weighed(n_classes: int, n: int) -> int:
+    """Return how many candidates `most_informative` may be given, to pick `n`."""
+    return max(_MOST_WEIGHED // n_classes, 4 * n, 100)
+
+
+def doubt(posterior: Posterior, level: float | None) -> Array:
+    """Return each point's variance or, with a `level`, the variance of being above it."""
+    if level is None:
+        return posterior.variance.reshape(len(posterior.mean), -1).sum(axis=1)
+    return (above := posterior.exceedance(level)) * (1 - above)
+
+
+def shortlist(
+    doubts: Array, allowed: Array, weights: Array, size: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Return a sample of very many candidates, and weights with which it stands for them all.
+
+    About `size` of them are drawn in proportion to their part of the weighted variance, each weighted by one
+    over its chance. As many again are allowed ones, drawn in proportion to their own variance.
+    """
+    doubts = doubts + 1e-9 * doubts.max() + 1e-300
+    chance = np.minimum(size * (weights * doubts) / (weights @ doubts), 1)
+    is_counted = rng.random(len(chance)) < chance
+    arrival = np.where(allowed, np.log(rng.standard_exponential(len(chance))) - np.log(doubts), np.inf)
+    rows = np.union1d(np.flatnonzero(is_counted), np.argpartition(arrival, size)[:size])
+    return rows, np.divide(weights, chance, out=np.zeros(len(chance)), where=is_counted)[rows]
 
 
 def _spread(draws: Array) -> Array:

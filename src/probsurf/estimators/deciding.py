@@ -1,8 +1,9 @@
 """What every estimator builds on its joint draws."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,10 @@ from probsurf.decisions.safety import Safety
 from probsurf.estimators.comparing import ComparingEstimator
 from probsurf.posterior import View
 from probsurf.runtime.progress import progress
-from probsurf.runtime.threads import use_threads
+from probsurf.runtime.threads import blocks, use_threads
 
 MAX_DRAWN = 1 << 31  # values that `sample_surfaces` returns: sixteen gigabytes
+_DRAWN_AT_ONCE = 1.2e7  # values: about 100 MB
 _MOST_TESTED = 3000  # places, against which safety is judged
 
 
@@ -38,6 +40,12 @@ class DecidingEstimator(ComparingEstimator):
                 out[draws, rows] = values
                 advance()
         return out
+
+    def _each_draw(self, x: Array, n_draws: int, rng: np.random.Generator, view: View) -> Iterator[Array]:
+        """Yield joint draws one by one, with only a few in memory."""
+        n_values = len(x) * (len(self.classes_) if view.positive is None else 1)
+        for some in blocks(n_draws, _DRAWN_AT_ONCE / n_values) if n_draws else ():
+            yield from self._draws(x, some.stop - some.start, rng, view)
 
     def sample_surfaces(self, X: Any, n_draws: int = 1, random_state: Any = None) -> Array:
         """Return joint draws of the whole surface, ``(n_draws, n[, q])``.
@@ -144,9 +152,8 @@ class DecidingEstimator(ComparingEstimator):
         across, up = (space.steps(j, low, high, n) for j, (low, high) in enumerate(box))
         x = self._training.wrap(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2))
         view = self.view_of() if len(self.classes_) == 2 else self.view()
-        surfaces = [self.posterior_at(x, view).mean]
-        if whole(n_draws, "n_draws", 0):
-            surfaces += list(self._draws(x, n_draws, self._generator(random_state), view))
+        drawn = self._each_draw(x, whole(n_draws, "n_draws", 0), self._generator(random_state), view)
+        surfaces = chain([self.posterior_at(x, view).mean], drawn)
         mean, *draws = (
             decision_curves(across, up, p.reshape(len(up), len(across), *p.shape[1:]), self.threshold)
             for p in surfaces
@@ -210,14 +217,23 @@ class DecidingEstimator(ComparingEstimator):
             kind = "candidates" if safety is None else f"candidates within safety={safety!r}"
             raise ValueError(f"n is {n}, but there are {allowed.sum()} {kind}.")
         if goal in ("maximum", "minimum"):
-            draws = self._draws(x, n, rng, self.view_of(label))
-            return suggestions.thompson(draws if goal == "maximum" else -draws, allowed)
+            each = self._each_draw(x, n, rng, self.view_of(label))
+            return suggestions.thompson(each if goal == "maximum" else map(np.negative, each), allowed)
         every_class = goal == "uncertainty" and label is None and len(self.classes_) > 2
         view = self.view() if every_class else self.view_of(label)
         level = self.threshold if level is None else level
-        draws = np.atleast_3d(self._draws(x, suggestions.N_DRAWS, self._generator(random_state), view))
         target = probability(level, "level", closed=False) if goal == "level" else None
-        return suggestions.most_informative(draws, allowed, n, positive(trials, "trials"), target, weights)
+        rng, rows = self._generator(random_state), np.arange(len(x))
+        if len(x) > (most := suggestions.most_weighed(len(self.classes_) if every_class else 1, n)):
+            doubts = [
+                suggestions.doubt(self.posterior_at(x[part], view), target)
+                for part in blocks(len(x), 10 * most)
+            ]
+            rows, weights = suggestions.shortlist(np.concatenate(doubts), allowed, weights, most // 2, rng)
+        draws = np.atleast_3d(self._draws(x[rows], suggestions.N_DRAWS, rng, view))
+        return rows[
+            suggestions.most_informative(draws, allowed[rows], n, positive(trials, "trials"), target, weights)
+        ]
 
     def _safe(self, x: Array, safety: Any, label: Any) -> Array:
         if safety is None:

@@ -43,7 +43,7 @@ def settings_for_recoded(settings: dict[str, Any], y: Any, trials: Any) -> dict[
         # scikit-learn takes the columns to be in sorted order, whatever classes_ says.
         last = labels.index(positive) if positive in labels else codes[-1]
         return {"classes": sorted(codes), "pos_label": last if n_codes == 2 else positive}
-    if positive is None or positive in (0, 1):
+    if positive is None:
         return {}
     _refuse_one_sided(settings, "Give classes too.")
     return {"pos_label": None}

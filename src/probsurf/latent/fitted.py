@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import ndtri
@@ -11,6 +11,7 @@ from probsurf.data.checks import Array
 from probsurf.latent.chart import Chart
 from probsurf.latent.coefficients import coefficient_draws
 from probsurf.latent.description import Finding
+from probsurf.latent.interpolation import interpolated
 from probsurf.latent.margins import beta_shapes
 from probsurf.latent.neighbourhoods import Neighbourhood
 from probsurf.latent.surface import Surface
@@ -88,8 +89,8 @@ class Calibrated:
         ]
         return np.dstack([found[0][..., :1], *(each[..., 1:] for each in found)])
 
-    def posterior(self, x: Array, view: View, positive: int, placement: Placement) -> BetaPosterior:
-        """Return the posterior at encoded inputs. Of two classes, pools are tested for the `positive` one."""
+    def _shapes(self, x: Array, placement: Placement) -> tuple[Array, Array, Array]:
+        """Return the two shapes of each class's Beta margin, and which points are extrapolated."""
         points, slopes = self.chart.points(x), self.surface.model.terms[0]
 
         def at(rows: slice) -> tuple[Array, Array]:
@@ -100,6 +101,14 @@ class Calibrated:
         shapes, far = zip(*run_all(at, self.surface.tasks(len(points)), "Predicting"), strict=True)
         extrapolated = np.concatenate(far) | lacks_data(self.chart, self.neighbourhoods, x, points, placement)
         alpha, beta = np.concatenate(shapes, axis=1)
+        return alpha, beta, extrapolated
+
+    def posterior(self, x: Array, view: View, positive: int, placement: Placement) -> BetaPosterior:
+        """Return the posterior at encoded inputs. Of two classes, pools are tested for the `positive` one."""
+        finest = min(term.finest for term in self.surface.model.terms)
+        alpha, beta, extrapolated = interpolated(
+            partial(self._shapes, placement=placement), x, self.chart, finest
+        )
         recording = replace(self.parameters.recording, positive=positive) if alpha.shape[1] == 2 else None
         return BetaPosterior(view, extrapolated, alpha, beta, self.parameters.dispersion, recording)
 

@@ -82,7 +82,6 @@ class Criterion:
         self._trials = trials.sum() if loss == "deviance" else 0  # times the deviance, a log likelihood
         self._few = NEXT_TO_NO_DATA * np.median(trials)
         self._left_out = LeaveOneOut(process, scored)
-        self.n_levels = np.array([np.count_nonzero(sizes) for sizes in self._left_out.level_sizes])
 
     def noise(self, score: Score) -> float:
         """Return about what one useless parameter would gain: twice a location's share of the misfit."""

@@ -60,7 +60,7 @@ def tune(
     with progress("Tuning") as advance:
         search = _Search(criterion, advance, roughly or criterion.is_large)
         # With no numeric input, the first category takes the place of the shared scale.
-        n_levels = criterion.n_levels if unit.n_numeric else criterion.n_levels[1:]
+        n_levels = criterion.locations.points[:, max(unit.n_numeric, 1) :].max(axis=0) + 1
         shared = search.shared(tied, tied_top, _category_starts(n_levels, kernel))
         log_scales, loss = unit.untie(shared.log_scales), shared.score.loss
         varying = np.count_nonzero(longest[:n_shared])

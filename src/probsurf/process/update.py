@@ -9,7 +9,8 @@ import numpy as np
 from probsurf.data.checks import Array
 from probsurf.data.locations import NEXT_TO_NO_DATA, Data, Locations
 from probsurf.data.metric import Metric
-from probsurf.data.samples import Sample
+from probsurf.data.reductions import total
+from probsurf.data.samples import Sample, scramble
 from probsurf.process import shepard
 from probsurf.process.priors import Adaptive, Prior
 from probsurf.sums import FINE, KernelSums, Own, Placement, Tolerance
@@ -109,26 +110,29 @@ class HeldOut:
     support: Array
 
 
-def level_sizes(data: Data, unit: Metric) -> list[Array]:
-    """Return, for each category, how many locations each of its levels has."""
+def _cells(points: Array, unit: Metric) -> Array:
+    """Return a hash of each point's combination of levels."""
+    return scramble(points[:, unit.n_numeric :].astype(np.int64))
 
-    def count(part: Locations) -> list[Array]:
-        return [np.bincount(codes.astype(np.intp)) for codes in part.points[:, unit.n_numeric :].T]
 
-    def add(parts: list[list[Array]]) -> list[Array]:
-        return [
-            np.sum([np.pad(sizes, (0, max(map(len, each)) - len(sizes))) for sizes in each], axis=0)
-            for each in zip(*parts, strict=True)
-        ]
+def _is_alone(points: Array, data: Data, unit: Metric) -> Array:
+    """Say which of some locations share their combination of levels with no other."""
+    if not unit.n_categories:
+        return np.zeros(len(points), bool)
+    cells, cell_of = np.unique(_cells(points, unit), return_inverse=True)
 
-    return data.reduce(count, add) if unit.n_categories else []
+    def sizes(part: Locations) -> Array:
+        found = np.sort(_cells(part.points, unit))
+        return np.searchsorted(found, cells, side="right") - np.searchsorted(found, cells)
+
+    return data.reduce(sizes, total)[cell_of] == 1
 
 
 class LeaveOneOut:
     """The update at sampled locations, each left out of every sum.
 
-    A location that is alone in its level of a category leaves out one trial at a time instead. Without any of
-    its trials, the level would have no data, and no loss could show whether levels differ.
+    A location that is alone in its combination of levels leaves out one trial at a time instead. Without any of
+    its trials, the combination would have no data, and no loss could show whether it differs from the others.
     """
 
     def __init__(self, process: Process, sample: Sample) -> None:
@@ -137,12 +141,9 @@ class LeaveOneOut:
         self._sums = process._sums_of(_counts, process._floor)
         self._own = Own(sample.index, locations.counts)
         self._own_proportions = Own(sample.index, _proportions(locations))
-        self.level_sizes = level_sizes(process.data, process.unit)
-        codes = self._points[:, process.unit.n_numeric :].T.astype(np.intp)
-        is_alone = np.any(
-            [sizes[code] == 1 for sizes, code in zip(self.level_sizes, codes, strict=True)], axis=0
+        self._alone = np.flatnonzero(
+            _is_alone(self._points, process.data, process.unit) & (locations.trials > 1)
         )
-        self._alone = np.flatnonzero(is_alone & (locations.trials > 1))
         self._kept = locations.counts[self._alone].T
         self._trial = self._kept.min(
             axis=0, where=self._kept > 0, initial=1

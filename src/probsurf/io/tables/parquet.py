@@ -47,7 +47,6 @@ def pieces(path: Path) -> Iterator[Piece]:
 
 def open_parquet(path: Path, work: Workspace, rows: range | None = None) -> Source:
     """Return a file's table, or some of its `rows`."""
-    import pyarrow
     from pyarrow import parquet
 
     # DuckDB renames a column that differs from another in case alone, and takes Arrow's durations for integers.
@@ -65,26 +64,41 @@ def open_parquet(path: Path, work: Workspace, rows: range | None = None) -> Sour
         lines_before=rows.start if rows else 0,
         unit="row",
         typed=frozenset(j for j, kind in enumerate(types) if kind != "VARCHAR"),
-        durations={j: kind.unit for j, kind in enumerate(schema.types) if pyarrow.types.is_duration(kind)},
+        fields=dict(enumerate(schema)),
     )
 
 
-def concatenated(sources: Sequence[Source]) -> Source:
-    """Return several files' tables as one, with columns matched by name. A column's type is wide enough for all."""
+def _can_join(sources: Sequence[Source], name: str, db: duckdb.DuckDBPyConnection) -> bool:
+    """Say whether one type holds a column's values in every file: the same type, or numbers that it keeps exact."""
+    columns = [(source, source.header.index(name)) for source in sources]
+    filled = [(source, j, kind) for source, j in columns if (kind := str(source.fields[j].type)) != "null"]
+    kinds = {kind.removeprefix("large_") for _, _, kind in filled}
+    if len(kinds) < 2 or all(kind.startswith(("int", "decimal128")) for kind in kinds):
+        return True
+    return all(kind.startswith(("int", "double")) for kind in kinds) and not any(
+        db.sql(f"SELECT 1 FROM ({source.query}) WHERE abs(c{j}) > {2**53} LIMIT 1").fetchall()
+        for source, j, kind in filled
+        if kind == "int64"
+    )
+
+
+def concatenated(sources: Sequence[Source], db: duckdb.DuckDBPyConnection) -> Source:
+    """Return several files' tables as one, with columns matched by name."""
     first, queries = sources[0], []
     for source in sources:
-        if sorted(source.header) != sorted(first.header):
-            odd = sorted(set(source.header) ^ set(first.header))
+        if odd := sorted(set(source.header) ^ set(first.header)):
             raise ValueError(
                 f"{first.name} and {source.name} differ in the columns {odd}. Write to a folder instead."
             )
-    orders = [[source.header.index(name) for name in first.header] for source in sources]
-    units = [[each.durations.get(j) for j in order] for each, order in zip(sources, orders, strict=True)]
-    is_alike = [len(set(column)) == 1 for column in zip(*units, strict=True)]
-    for source, order in zip(sources, orders, strict=True):
-        cells = [f"{f'c{j}' if is_alike[k] else source.cell(j)} AS c{k}" for k, j in enumerate(order)]
+        cells = (f"c{source.header.index(name)} AS c{k}" for k, name in enumerate(first.header))
         queries.append(f"SELECT {', '.join(cells)} FROM ({source.query})")
+    for name in (name for name in first.header if not _can_join(sources, name, db)):
+        raise ValueError(
+            f"The files have different types for the column {name!r}. Write to a folder instead."
+        )
     while len(queries) > 1:  # in pairs, or thousands of files would nest too deeply
         queries = [f"({') UNION ALL ('.join(queries[k : k + 2])})" for k in range(0, len(queries), 2)]
-    durations = {j: unit for j, unit in first.durations.items() if is_alike[j]}
-    return replace(first, query=queries[0], durations=durations)
+    is_alike = [
+        len({each.fields[each.header.index(name)].type for each in sources}) == 1 for name in first.header
+    ]
+    return replace(first, query=queries[0], fields={j: own for j, own in first.fields.items() if is_alike[j]})

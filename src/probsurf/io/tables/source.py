@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from probsurf.data.checks import Array
 
@@ -25,14 +26,13 @@ class Source:
     lines_before: int = 0
     unit: str = "line"
     typed: frozenset[int] = frozenset()  # the columns that a Parquet file does not hold as text
-    durations: Mapping[int, str] = field(
-        default_factory=dict
-    )  # those that count ticks of a unit, such as "ns"
+    fields: Mapping[int, Any] = field(default_factory=dict)  # its columns as Arrow describes them
     numbers: Mapping[int, Array] = field(default_factory=dict)  # a workbook's, with NaN for its other cells
 
     def cell(self, j: int) -> str:
         """Return the SQL for a column's value. A duration is in seconds."""
-        return f"(c{j} / {_TICKS_A_SECOND[self.durations[j]]})" if j in self.durations else f"c{j}"
+        is_duration = j in self.fields and str(self.fields[j].type).startswith("duration")
+        return f"(c{j} / {_TICKS_A_SECOND[self.fields[j].type.unit]})" if is_duration else f"c{j}"
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
         """Yield each row of a text table with its line. This is slow, and is for messages and first looks."""

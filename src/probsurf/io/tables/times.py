@@ -19,8 +19,8 @@ _NAMED = [
 ]
 _CLOCK = r"\d:\d\d(?::[\d.]+)?"
 # BST is British or Bangladeshi, and AST Atlantic, Arabian or Alaskan. UTC, GMT and Z can mean one thing only.
-_ABBREVIATED = rf"({_CLOCK}(?: ?[AaPp][Mm])?) ?\(?[A-Za-z]{{2,5}}\)?$"
-_UNAMBIGUOUS = r"(?i)[\d (](utc|gmt|[ap]m)\)?$"
+_ABBREVIATED = rf"({_CLOCK}(?: ?[AaPp][Mm])?) ?\(?[A-Za-z]{{2,5}}\)?( \d{{4}})?$"
+_UNAMBIGUOUS = r"(?i)[\d (](utc|gmt|[ap]m)\)?( \d{4})?$"
 
 
 def _are_abbreviated(cells: Array, db: duckdb.DuckDBPyConnection) -> Array:
@@ -39,7 +39,7 @@ def _parse_times(cells: Array, db: duckdb.DuckDBPyConnection) -> Array:
     db.register("cells", {"cell": cells})
     # Older DuckDB needs the seconds before a zone, and lets one row's zone stand for later rows that have none.
     seconds = (
-        r"regexp_replace(regexp_replace(cell, '([T ]\d\d:\d\d)( |[Z+-])', '\1:00\2'), '(\d) ([+-])', '\1\2')"
+        r"regexp_replace(regexp_replace(cell, '([T ]\d\d:\d\d)( |[Z+-])', '\1:00\2'), '(\d) ([Z+-])', '\1\2')"
     )
     zoned = f"try_cast({seconds} AS TIMESTAMPTZ)::TIMESTAMP"
     plain = f"if(regexp_matches(cell, '{_CLOCK} ?[A-Za-z+-]'), {zoned}, try_cast(cell AS TIMESTAMP))"

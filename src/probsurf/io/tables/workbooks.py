@@ -2,9 +2,10 @@
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from probsurf.io.tables.text import text_source
 from probsurf.runtime.extras import extra
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_ISO_DURATION = re.compile(r"PT(\d+)H(\d+)M([\d.]+)S")
 
 
 def _number(cell: Any) -> float:
@@ -35,6 +37,27 @@ def _text(cell: Any) -> str:
     if hasattr(cell, "value"):  # an error, whose spelling depends on the program
         return cell.value if is_error_cell(cell.value) else "#ERROR!"
     return repr(number).removesuffix(".0") if (number := _number(cell)) == number else str(cell)
+
+
+def _duration(cell: Any) -> timedelta | None:
+    """Return a cell that is a duration, which OpenDocument writes as text from a day on."""
+    if isinstance(cell, str) and (found := _ISO_DURATION.fullmatch(cell)):
+        return timedelta(hours=int(found[1]), minutes=int(found[2]), seconds=float(found[3]))
+    return cell if isinstance(cell, timedelta) else None
+
+
+def _settle_durations(rows: list[list[Any]], j: int) -> int | None:
+    """If a column has durations, make its times of day durations too. Return a row whose unit is in doubt, if any."""
+    if all(_duration(row[j]) is None for row in rows):
+        return None
+    for k, row in enumerate(rows):
+        if isinstance(row[j], time):
+            row[j] = datetime.combine(date.min, row[j]) - datetime.min
+        elif (duration := _duration(row[j])) is not None:
+            row[j] = duration
+        elif _text(row[j]).strip()[:1].isdigit():
+            return k
+    return None
 
 
 def open_workbook(path: Path, wanted: Sequence[str], reading: Reading, work: Workspace) -> Source:
@@ -66,6 +89,12 @@ def open_workbook(path: Path, wanted: Sequence[str], reading: Reading, work: Wor
     name = max(headers, key=lambda name: likeness(headers[name][0], wanted))
     (header, end), body = headers[name], work.folder / "body.csv"
     rows = sheets[name].to_python(skip_empty_area=False, preserve_errors=True)[end:]
+    for j in (j for j, cell in enumerate(header) if key(cell) in map(key, wanted)):
+        if (k := _settle_durations(rows, j)) is not None:
+            raise ValueError(
+                f"{path}, sheet {name!r}, row {end + k + 1}: the column {header[j]!r} has durations, but this cell "
+                f"is {_text(rows[k][j])!r}. Format it as the others are."
+            )
     texts = [list(map(_text, row)) for row in rows]
     with body.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows(row if "".join(row).strip() else [] for row in texts)

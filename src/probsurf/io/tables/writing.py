@@ -6,7 +6,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -69,7 +69,7 @@ class TableWriter:
         self._parts: list[Path] = []
         self._names: list[str] = []
         self._own: list[tuple[str, str]] = []
-        self._durations: dict[int, str] = {}
+        self._fields: dict[int, Any] = {}
         self._query = ""
 
     def _register(self, name: str, columns: Iterable[Array], prefix: str) -> None:
@@ -86,9 +86,9 @@ class TableWriter:
     def beside(self, rows: Rows, picked: Array | None = None) -> None:
         """Put the file's own columns first: all its kept rows, or those `picked` among them, in that order."""
         header, is_text = rows.source.header, rows.source.body is not None
-        durations = rows.source.durations if self._format == "parquet" else {}
+        fields = rows.source.fields if self._format == "parquet" else {}
         own = {
-            j: f"trim(c{j})" if is_text else f"c{j}" if j in durations else rows.source.cell(j)
+            j: f"trim(c{j})" if is_text else f"c{j}" if fields else rows.source.cell(j)
             for j in range(len(header))
         }
         # Text is passed on as it was typed, except where another format or program would misread it.
@@ -107,9 +107,7 @@ class TableWriter:
             for j, name in enumerate(header)
         ]
         self._own = [(header[j] or f"column_{j + 1}", cell) for j, cell in own.items() if filled[j]]
-        self._durations = {
-            k: durations[j] for k, j in enumerate(j for j in own if filled[j]) if j in durations
-        }
+        self._fields = {k: fields[j] for k, j in enumerate(j for j in own if filled[j]) if j in fields}
         for table, ranks in ("own", "rank0"), ("typed", "t0"):
             order = "" if picked is None else f"ORDER BY {ranks}"
             self._query += f"(FROM {table} WHERE {ranks} >= 0 {order}) POSITIONAL JOIN "
@@ -175,15 +173,12 @@ class TableWriter:
         from pyarrow import parquet
 
         batches = pyarrow.RecordBatchReader.from_stream(self._work.db.sql("FROM result"))
-        kinds = [
-            pyarrow.duration(self._durations[k]) if k in self._durations else kind
-            for k, kind in enumerate(batches.schema.types)
-        ]
-        schema = pyarrow.schema(zip(names, kinds, strict=True))
+        schema = pyarrow.schema(
+            _as_it_came(found, self._fields.get(k)).with_name(name)
+            for k, (name, found) in enumerate(zip(names, batches.schema, strict=True))
+        )
         # A dictionary is of no use to a column of probabilities, and takes most of the time to try.
-        repeating = [
-            name for name, kind in zip(names, kinds, strict=True) if not pyarrow.types.is_floating(kind)
-        ]
+        repeating = [each.name for each in schema if not pyarrow.types.is_floating(each.type)]
         with parquet.ParquetWriter(path, schema, use_dictionary=repeating) as file:
             for batch in batches:
                 file.write(batch.rename_columns(names).cast(schema))
@@ -223,6 +218,21 @@ class TableWriter:
                 )
                 separator = ",\n"
             file.write("\n]}\n")
+
+
+def _as_it_came(found: Any, own: Any) -> Any:
+    """Return a column's own Arrow field where DuckDB lost part of it: a zone, a unit, an order of levels, a period."""
+    kinds = (
+        "timestamp",
+        "duration",
+        "dictionary<values=string",
+        "dictionary<values=large",
+        "extension<pandas.period",
+    )
+    is_lost = own is not None and (
+        str(own.type).startswith(kinds) or (own.type == found.type and own.metadata)
+    )
+    return own.with_nullable(True) if is_lost else found
 
 
 def write_columns(columns: Mapping[str, Array], output: StrPath | None) -> None:

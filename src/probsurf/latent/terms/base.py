@@ -107,6 +107,11 @@ class Term(ABC):
         return self.features(points, placement).times(coefficients)
 
     @property
+    def finest(self) -> float:
+        """The width of the narrowest bump that the features can draw."""
+        return np.inf
+
+    @property
     def has_drifted(self) -> bool:
         """Whether the parameters have moved too far from those that the basis was made for."""
         return False

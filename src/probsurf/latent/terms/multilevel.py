@@ -80,6 +80,11 @@ class Multilevel(Term):
         return np.exp(self.parameters[1]) * width * self.basis.spacing
 
     @property
+    def finest(self) -> float:
+        """The width of the narrowest bump that the features can draw: half a spline of the last level."""
+        return float(2 * self.basis.spacing.min() * 0.5 ** max(self.basis.depth - 1, 0))
+
+    @property
     def is_uneven(self) -> bool:
         """Whether the amplitude changes from place to place."""
         return len(self.parameters) > 3

@@ -104,6 +104,11 @@ class Smooth(Term):
         return self._width / self.metric(self.parameters).inverse
 
     @property
+    def finest(self) -> float:
+        """The width of the narrowest bump that the features can draw."""
+        return float(self.ranges.min())
+
+    @property
     def priors(self) -> list[Prior]:
         """The parameters' priors. Where the centres are too few, no length scale may shrink."""
         shortest = np.log(_SHORTEST) + np.zeros(len(self.ends))
