@@ -4,6 +4,7 @@ A point's exact variance costs the square of the dense weights. An interpolated 
 """
 
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from probsurf.runtime.jit import compiled, inlined
 from probsurf.runtime.threads import blocks, run_all
 
 _FEWEST_POINTS = 50_000
-_POINTS_PER_NODE = 32  # so that, where interpolation fails, the nodes add 3% to the time
+# The first nodes add 3% to the time if they fail. The second are tried if the first came near enough to succeeding.
+_POINTS_PER_NODE, _NEAR = (32, 5), 20.0
 _CUBIC_ERROR = 1 / 24  # times the fourth difference: the most for a cubic through four nodes, even at an end
 # In the logs of the shapes' ratio and sum: 1e-5 in the mean, and a twentieth of a percent of the sd.
 _TOLERANCES = np.array([2e-5, 5e-4])
@@ -46,30 +48,36 @@ def _interpolate(values: Array, states: Array, positions: Array, out: Array, sta
             out[i, c] = total
 
 
-def _in_each_stencil(found: Array, width: tuple[int, int]) -> Array:
-    """Say for each block of four by four nodes whether any is `found` in or beside it.
+def _largest_in_each_stencil(values: Array, width: tuple[int, int]) -> Array:
+    """Return for each block of four by four nodes the largest value that touches it. Each spans `width` nodes."""
+    for span in width:
+        padded = np.pad(values, [(span - 1, span - 1), (0, 0)])
+        values = reduce(np.maximum, (padded[k : len(padded) - span - 2 + k] for k in range(span + 3))).T
+    return values
 
-    Each entry of `found` spans `width` nodes along the two axes.
+
+def _excess(values: Array, points: Array, finest: float) -> Array:
+    """Return for each block of nodes the estimated error over its tolerance.
+
+    The estimate is from fourth differences. It is infinite where a feature could hide between two nodes.
     """
-    for axis, span in enumerate(width):
-        padded = np.pad(found, [(span - 1, span - 1) if k == axis else (0, 0) for k in range(2)])
-        found = np.asarray(np.lib.stride_tricks.sliding_window_view(padded, span + 3, axis).any(axis=-1))
-    return found
-
-
-def _states(values: Array, flags: Array, points: Array, finest: float) -> Array:
-    """Return for each block of nodes their common flag, or −1 if interpolation cannot be trusted there.
-
-    It cannot where the fourth differences are large, or where a feature could hide between two nodes.
-    """
-    tolerances = np.repeat(_TOLERANCES, values.shape[2] // 2)
-    is_doubtful = _in_each_stencil(flags, (1, 1)) & _in_each_stencil(~flags, (1, 1))
+    tolerances, found = np.repeat(_TOLERANCES, values.shape[2] // 2), []
     for axis in range(2):
-        is_rough = ~np.asarray((_CUBIC_ERROR * np.abs(np.diff(values, 4, axis)) < tolerances).all(axis=-1))
+        errors = (_CUBIC_ERROR / tolerances * np.abs(np.diff(values, 4, axis))).max(axis=-1)
         is_wide = np.linalg.norm(np.diff(points, axis=axis), axis=-1) > finest / 2
-        is_doubtful |= _in_each_stencil(is_rough, (1, 5) if axis else (5, 1))
-        is_doubtful |= _in_each_stencil(is_wide, (1, 2) if axis else (2, 1))
-    return np.where(is_doubtful, -1, flags[:-3, :-3]).astype(np.int8)
+        found.append(_largest_in_each_stencil(errors, (1, 5) if axis else (5, 1)))
+        found.append(_largest_in_each_stencil(np.where(is_wide, np.inf, 0), (1, 2) if axis else (2, 1)))
+    return np.nan_to_num(np.max(found, axis=0), nan=np.inf)
+
+
+def _nodes(x: Array, box: Array, chart: Chart, n_nodes: float) -> Array:
+    """Return a grid of inputs over a box, about equally fine along its two sides, as shares of the data's extent."""
+    varying = np.flatnonzero(extent := box[:, 1] - box[:, 0])
+    lengths = extent[varying] / np.maximum(np.diff(chart.space.box[varying])[:, 0], 1e-6 * extent[varying])
+    sizes = np.clip(np.sqrt(n_nodes * lengths / lengths[::-1]), 6, n_nodes / 6).astype(int)
+    nodes = np.tile(x[0], (*sizes, 1))
+    nodes[..., varying] = np.stack(np.meshgrid(*map(np.linspace, *box[varying].T, sizes), indexing="ij"), axis=-1)
+    return nodes
 
 
 def interpolated(exact: Shapes, x: Array, chart: Chart, finest: float) -> tuple[Array, Array, Array]:
@@ -84,18 +92,18 @@ def interpolated(exact: Shapes, x: Array, chart: Chart, finest: float) -> tuple[
     categories = [part.columns[0] for part in chart.space.parts if part.kind == "category"]
     if len(varying) != 2 or np.isin(varying, categories).any():
         return exact(x)
-    low, extent = box[varying, 0], box[varying, 1] - box[varying, 0]
-    # The nodes are about equally far apart along both inputs, as shares of the data's own extent.
-    lengths = extent / np.maximum(np.diff(chart.space.box[varying])[:, 0], 1e-6 * extent)
-    n_nodes = len(x) / _POINTS_PER_NODE
-    sizes = np.clip(np.sqrt(n_nodes * lengths / lengths[::-1]), 6, n_nodes / 6).astype(int)
-    nodes = np.tile(x[0], (*sizes, 1))
-    nodes[..., varying] = np.stack(
-        np.meshgrid(*map(np.linspace, *box[varying].T, sizes), indexing="ij"), axis=-1
-    )
-    alpha, beta, flags = exact(flat := nodes.reshape(-1, x.shape[1]))
-    values = np.log(np.hstack([alpha / beta, alpha + beta])).reshape(*sizes, -1)
-    states = _states(values, flags.reshape(sizes), chart.points(flat).reshape(*sizes, -1), finest)
+    for points_per_node in _POINTS_PER_NODE:
+        nodes = _nodes(x, box, chart, len(x) / points_per_node)
+        sizes, flat = nodes.shape[:2], nodes.reshape(-1, x.shape[1])
+        alpha, beta, flags = exact(flat)
+        values = np.log(np.hstack([alpha / beta, alpha + beta])).reshape(*sizes, -1)
+        excess = _excess(values, chart.points(flat).reshape(*sizes, -1), finest)
+        if np.mean((excess > 1) & (excess < _NEAR)) < 2 / _POINTS_PER_NODE[-1]:
+            break
+    flags = flags.reshape(sizes)
+    is_mixed = _largest_in_each_stencil(flags, (1, 1)) & _largest_in_each_stencil(~flags, (1, 1))
+    states = np.where((excess > 1) | is_mixed, -1, flags[:-3, :-3]).astype(np.int8, order="C")
+    low, density = box[varying, 0], np.subtract(sizes, 1) / np.diff(box[varying])[:, 0]
     if (states < 0).all():
         return exact(x)
     alpha, beta = np.empty((2, len(x), alpha.shape[1]))
@@ -103,7 +111,7 @@ def interpolated(exact: Shapes, x: Array, chart: Chart, finest: float) -> tuple[
 
     def fill(rows: slice) -> None:
         logs = np.empty((rows.stop - rows.start, values.shape[2]))
-        _interpolate(values, states, (x[rows][:, varying] - low) * ((sizes - 1) / extent), logs, state[rows])
+        _interpolate(values, states, (x[rows][:, varying] - low) * density, logs, state[rows])
         odds, total = np.split(np.exp(logs, out=logs), 2, axis=1)
         np.divide(total, 1 + odds, out=beta[rows])
         np.multiply(beta[rows], odds, out=alpha[rows])

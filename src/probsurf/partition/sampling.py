@@ -18,6 +18,7 @@ from probsurf.runtime.threads import blocks, run_all
 
 RHAT = 1.01
 WORK_CAP = 120e9  # by the chains' own estimates of their cost: about two minutes of one core
+_FEW_TRIALS, _TRIALS_PER_FUNCTION = 1000, 50  # either leaves the collapsed sampler a few seconds' work
 _MOST_ROUNDS = 8
 _SLICE = 1e8  # of work between two chances of Ctrl-C
 
@@ -30,6 +31,16 @@ def effective_draws_wanted(target: Target) -> int:
 def is_countable(data: Locations, most: float) -> bool:
     """Say whether the trials can be taken one by one."""
     return bool(data.totals.sum() <= most and (data.counts == np.floor(data.counts)).all())
+
+
+def mixes_well(target: Target) -> bool:
+    """Say whether sampling takes time in proportion to the trials.
+
+    Below alpha = ½ only the collapsed sampler serves, and it needs steps in proportion to each function's trials.
+    """
+    if target.alphas.min() >= 0.5:
+        return True
+    return bool(target.data.totals.sum() <= max(_FEW_TRIALS, _TRIALS_PER_FUNCTION * target.design.n_functions))
 
 
 def choose(target: Target, sampler: str, kappa: float | None) -> tuple[str, Sampler]:

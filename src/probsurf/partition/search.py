@@ -48,9 +48,10 @@ class Search:
     """A walk over candidates. `degrees` lists each basis's; `evidence` holds what has been judged."""
 
     def __init__(
-        self, judge: Callable[[Candidate], float], degrees: dict[str, list[int]], alphas: Sequence[Alpha]
+        self, judge: Callable[[Candidate], float], degrees: dict[str, list[int]], alphas: Sequence[Alpha], mixes: Callable[[Candidate], bool] = lambda _: True
     ) -> None:
-        self.judge, self.degrees, self._alphas = judge, degrees, alphas
+        """Take `mixes`, which says whether a candidate could be sampled in good time."""
+        self.judge, self.degrees, self._alphas, self._mixes = judge, degrees, alphas, mixes
         self.evidence: dict[Candidate, float] = {}
 
     def best(self, basis: str | None = None) -> Candidate:
@@ -81,7 +82,7 @@ class Search:
             for rung in filter(best.is_on_ladder_of, self.evidence):
                 if rung == best or self._score(rung) > top - _HOPELESS:
                     wanted += [rung._replace(degree=degree) for degree in _beside(degrees, rung.degree)]
-        return [candidate for candidate in dict.fromkeys(wanted) if candidate not in self.evidence]
+        return [each for each in dict.fromkeys(wanted) if each not in self.evidence and self._mixes(each)]
 
     def run(self) -> Candidate:
         """Judge candidates until none is worth it, and return the best."""
