@@ -76,7 +76,9 @@ def _nodes(x: Array, box: Array, chart: Chart, n_nodes: float) -> Array:
     lengths = extent[varying] / np.maximum(np.diff(chart.space.box[varying])[:, 0], 1e-6 * extent[varying])
     sizes = np.clip(np.sqrt(n_nodes * lengths / lengths[::-1]), 6, n_nodes / 6).astype(int)
     nodes = np.tile(x[0], (*sizes, 1))
-    nodes[..., varying] = np.stack(np.meshgrid(*map(np.linspace, *box[varying].T, sizes), indexing="ij"), axis=-1)
+    nodes[..., varying] = np.stack(
+        np.meshgrid(*map(np.linspace, *box[varying].T, sizes), indexing="ij"), axis=-1
+    )
     return nodes
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
@@ -62,6 +63,11 @@ def _residuals(rows: Rows, likelihood: Likelihood, log_odds: Array) -> Residuals
     return Residuals(rows.points, *likelihood.score(rows, log_odds), rows.side)
 
 
+def _own_residuals(fit: Fit) -> Residuals:
+    """Return the residuals of a fit's own rows."""
+    return Residuals(fit.rows.points, fit.residual, fit.weights * fit.freedom, fit.rows.side)
+
+
 @dataclass
 class Search:
     """The search in one chart. `tried` names the proposals so far."""
@@ -111,15 +117,38 @@ class Search:
             return Likelihood(np.empty(0))
         return likelihood
 
-    def _climb(self, model: Model, start: Start) -> Peak:
-        """Climb roughly, and only until it is clear that the rows are too few."""
+    def _climb(self, model: Model, start: Start, is_futile: Callable[[Peak], bool] = lambda _: False) -> Peak:
+        """Climb roughly, and only until it is clear that the rows are too few, or that it `is_futile`."""
         can_grow = self.summaries.can_grow(start.usage.rows)
 
         def has_too_few_rows(peak: Peak) -> bool:
             is_near = peak.expected_gain < _NEAR * peak.fit.degrees_of_freedom
             return can_grow and is_near and _excess_leverage(peak.fit) > 1.2
 
-        return climb(model, start, self.placement, has_too_few_rows, tolerance=_ROUGHLY)
+        return climb(
+            model,
+            start,
+            self.placement,
+            lambda peak: is_futile(peak) or has_too_few_rows(peak),
+            tolerance=_ROUGHLY,
+        )
+
+    def _first_climb(self, model: Model, start: Start) -> Peak:
+        """Climb from the first model or, if its second round shows an obvious interaction, from the one with that."""
+        rounds, found = count(1), list[Proposal]()
+
+        def lacks_the_obvious(peak: Peak) -> bool:
+            if next(rounds) == 2 and self._structure.is_free and len(model.terms) > 2:
+                found.extend(
+                    filter(None, [self._structure.obvious(peak.fit.model.terms, _own_residuals(peak.fit))])
+                )
+            return bool(found)
+
+        peak = self._climb(model, start, lacks_the_obvious)
+        for proposal in found:
+            self.tried.add(proposal.name)
+            peak = self._climb(replace(peak.fit.model, terms=proposal.terms), Start.after(peak.fit))
+        return peak
 
     def first_peak(self, rows: Rows, *, in_full: bool = False) -> Peak:
         """Return the peak of the first model on some rows."""
@@ -133,7 +162,9 @@ class Search:
         model = Model(self._offset, (slopes, *others, *map(Free.over, self.specification.meshes)), likelihood)
         start = Start.from_guess(rows, model, Normal(trend, np.ones(trend.shape)), _FIRST_VARIANCE)
         return (
-            climb(model, start, self.placement, tolerance=_ROUGHLY) if in_full else self._climb(model, start)
+            climb(model, start, self.placement, tolerance=_ROUGHLY)
+            if in_full
+            else self._first_climb(model, start)
         )
 
     def moved(self, peak: Peak, rows: Rows) -> Peak:
@@ -204,7 +235,7 @@ class Search:
         """Yield the best few proposals of the usual tests, and then those of the thorough ones."""
         rows, likelihood = self.summaries.screened, fit.model.likelihood
         if len(rows) <= len(fit.rows):
-            residuals = Residuals(fit.rows.points, fit.residual, fit.weights * fit.freedom, fit.rows.side)
+            residuals = _own_residuals(fit)
         else:
             residuals = _residuals(rows, likelihood, mean_log_odds(fit, rows.points, self.placement))
         # Whatever the terms miss passes for dispersion. So if that could be seen, and is not, little is missed.

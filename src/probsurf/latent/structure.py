@@ -37,6 +37,7 @@ _JOINT_COST = 3.0  # a surface over many inputs is slow, and a niche gains far m
 # Among more interactions than this, each is less likely, as well as more likely to pass by chance.
 _FEW_TESTS = 3
 _SURE = 30.0  # a score test's gain that no chance gives
+_OBVIOUS = 100.0  # and one that unsettled curves do not give either
 _ORDER_COST = 1.0  # for each member of an interaction beyond two
 _GROWTH_ROOM = 2  # a category may gain levels before the model is tuned again
 _MOST_PAIRED_PARTS = 5  # which have ten pairs
@@ -55,6 +56,9 @@ class Proposal:
     cost: float = 0.0
     scale: float = 1.0
     has_same_posterior: bool = False
+
+
+Tested = tuple[float, Proposal]  # with the gain that its score test expects
 
 
 def swapped(terms: Sequence[Term], k: int, *others: Term) -> tuple[Term, ...]:
@@ -262,13 +266,25 @@ class Structure:
 
     def additions(self, terms: tuple[Term, ...], residuals: Residuals, thorough: bool) -> list[Proposal]:
         """Return the detail and the interactions that the residuals call for, the most promising first."""
-        chart, found = self.chart, list[tuple[float, Proposal]]()
-        surfaces = {
+        found = self._details(terms, residuals, thorough) + self._interactions(terms, residuals, thorough)
+        return [proposal for _, proposal in sorted(found, key=lambda pair: -pair[0])]
+
+    def obvious(self, terms: tuple[Term, ...], residuals: Residuals) -> Proposal | None:
+        """Return an interaction so strong that the model without it is not worth fitting, if there is one."""
+        found = self._interactions(terms, residuals, False)
+        is_obvious = any(_OBVIOUS < gain < np.inf for gain, _ in found)
+        return max(found, key=lambda pair: pair[0])[1] if is_obvious else None
+
+    def _surfaces(self, terms: tuple[Term, ...]) -> set[tuple[int, ...]]:
+        """Return the parts of each curve or field that all levels share."""
+        return {
             self.parts(term)
             for term in terms
-            if isinstance(term, Smooth | Multilevel) and term.axes.max() < chart.n_numeric
+            if isinstance(term, Smooth | Multilevel) and term.axes.max() < self.chart.n_numeric
         }
-        scanned = self._scanned(surfaces, thorough)
+
+    def _details(self, terms: tuple[Term, ...], residuals: Residuals, thorough: bool) -> list[Tested]:
+        scanned, found = self._scanned(self._surfaces(terms), thorough), list[Tested]()
         details = run_all(lambda parts: strongest_detail(residuals, self.axes(parts)), scanned)
         for parts, detail in zip(scanned, details, strict=True):
             if detail.z > (_UNMISTAKABLE if thorough else _CLEAR_DETAIL):
@@ -279,6 +295,10 @@ class Structure:
                     ("detail", parts, detail.scale), (*terms, rough), _DETAIL_COST, detail.scale
                 )
                 found.append((detail.z**2 / 2, proposal))
+        return found
+
+    def _interactions(self, terms: tuple[Term, ...], residuals: Residuals, thorough: bool) -> list[Tested]:
+        chart, surfaces, found = self.chart, self._surfaces(terms), list[Tested]()
         groups: list[tuple[int, ...]] = [(g,) for g in chart.varying_parts if self.is_free]
         if (
             len(groups) == 2
@@ -306,7 +326,7 @@ class Structure:
             parts = tuple(g for k in sorted(joined) for g in groups[k])
             if changed := self._with_interaction(terms, parts, ()):  # they would be joined one by one
                 found.append((np.inf, Proposal(("interaction", parts, ()), changed)))
-        return [proposal for _, proposal in sorted(found, key=lambda pair: -pair[0])]
+        return found
 
     def _with_interaction(
         self, terms: tuple[Term, ...], parts: tuple[int, ...], categories: tuple[int, ...]

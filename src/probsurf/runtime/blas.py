@@ -45,6 +45,7 @@ def _routine(library: str, name: str, kinds: str) -> Any:
 
 
 gemm = _routine("blas", "dgemm", "cciiidaiaidai")
+gemv = _routine("blas", "dgemv", "ciidaiaidai")
 symm = _routine("blas", "dsymm", "cciidaiaidai")
 syrk = _routine("blas", "dsyrk", "cciidaidai")
 trmm = _routine("blas", "dtrmm", "cccciidaiai")

@@ -13,7 +13,7 @@ import numpy as np
 from probsurf.data.checks import Array
 from probsurf.latent.solver.cholesky import gather, longest, scatter
 from probsurf.latent.solver.dissection import Nodes, Tree
-from probsurf.runtime.blas import LEFT, LOWER, NOT_UNIT, PLAIN, TRANSPOSED, gemm, syrk, trmm
+from probsurf.runtime.blas import LEFT, LOWER, NOT_UNIT, PLAIN, TRANSPOSED, gemm, gemv, syrk, trmm
 from probsurf.runtime.jit import compiled, inlined
 from probsurf.runtime.threads import run_all
 
@@ -142,12 +142,15 @@ def _multiply(
     left, right = np.empty((longest(groups.row_starts), k)), np.empty((longest(groups.used_starts), k))
     for g in range(first, last):
         rows, used, matrix = _unpack(groups, g)
-        front = nodes.fronts[nodes.starts[groups.leaf[g]] :]
+        n, front = len(used), nodes.fronts[nodes.starts[groups.leaf[g]] :]
         if transposed:
             for r, i in enumerate(rows):
                 for c in range(k):
                     left[r, c] = by_row[i, c]
-            gemm(PLAIN, TRANSPOSED, k, len(used), len(rows), 1.0, left, k, matrix, len(used), 0.0, right, k)
+            if k == 1:  # a matrix product would spend most of its time packing the matrix
+                gemv(PLAIN, n, len(rows), 1.0, matrix, n, left, 1, 0.0, right, 1)
+            else:
+                gemm(PLAIN, TRANSPOSED, k, n, len(rows), 1.0, left, k, matrix, n, 0.0, right, k)
             for a, place in enumerate(used):
                 for c in range(k):
                     by_weight[front[place], c] += right[a, c]
@@ -155,7 +158,10 @@ def _multiply(
             for a, place in enumerate(used):
                 for c in range(k):
                     right[a, c] = by_weight[front[place], c]
-            gemm(PLAIN, PLAIN, k, len(rows), len(used), 1.0, right, k, matrix, len(used), 0.0, left, k)
+            if k == 1:
+                gemv(TRANSPOSED, n, len(rows), 1.0, matrix, n, right, 1, 0.0, left, 1)
+            else:
+                gemm(PLAIN, PLAIN, k, len(rows), n, 1.0, right, k, matrix, n, 0.0, left, k)
             for r, i in enumerate(rows):
                 for c in range(k):
                     by_row[i, c] = left[r, c]

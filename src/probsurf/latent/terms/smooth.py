@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.linalg import lapack
@@ -27,6 +27,11 @@ _SCALE_DRIFT, _AMPLITUDE_DRIFT = 0.2, 0.7  # relative changes that call for new 
 _SPARE_CANDIDATES = 2.0  # for each centre that the last basis had
 
 
+@cache
+def _width_of(kernel: Kernel) -> float:
+    return kernel.reach(np.exp(-1))
+
+
 def cholesky_pair(matrix: Array) -> tuple[Array, Array]:
     """Return the lower triangular L with L Lᵀ = matrix + jitter, and L⁻¹."""
     upper = lapack.dpotrf((matrix + _JITTER * np.eye(len(matrix))).T, overwrite_a=True)[0]
@@ -45,6 +50,12 @@ class Centres:
     metric: Metric
     kernel: Kernel
     is_full: bool = False
+
+    @cached_property
+    def squared_steps(self) -> Array:
+        """The squared distances between the centres within each part, ``(parts, centres, centres)``."""
+        steps = self.points.T[:, :, None] - self.points.T[:, None]
+        return np.array([np.sum(part * part, axis=0) for part in np.split(steps, self.metric.ends[:-1])])
 
     @cached_property
     def cholesky(self) -> tuple[Array, Array]:
@@ -92,7 +103,7 @@ class Smooth(Term):
     @property
     def _width(self) -> float:
         """The length scale of the Gaussian kernel that is as wide as this kernel is at length scale 1."""
-        return self.kernel.reach(np.exp(-1))
+        return _width_of(self.kernel)
 
     def metric(self, parameters: Array) -> Metric:
         """Return the kernel's metric. The parameters hold the length scales of an equally wide Gaussian kernel."""
@@ -147,12 +158,18 @@ class Smooth(Term):
         return (sums(np.ascontiguousarray(x), self.basis.metric)[0] * local_amplitude(x, own[self._uneven])).T
 
     @cached_property
+    def _steps(self) -> Array:
+        """Each part's share of the squared distances between the centres, ``(parts, centres, centres)``."""
+        return (
+            self.basis.squared_steps
+            * (self._width * np.exp(-self.parameters[self._scales]))[:, None, None] ** 2
+        )
+
+    @cached_property
     def _prior(self) -> tuple[Array, Array, Array, Array, Array]:
         """At the centres: the correlations, their slopes and whitener, the prior sd, and the precision's root."""
         centres, change = self.basis.points, self.change
-        correlations, slopes = weights(
-            centres, centres, self.metric(self.parameters), self.kernel, slopes=True
-        )
+        correlations, slopes = self.kernel(self._steps.sum(axis=0))
         whitener = cholesky_pair(correlations)[1]
         sd = np.exp(self.parameters[0]) * local_amplitude(centres, change[self._uneven])
         return correlations, slopes, whitener, sd, (whitener / sd) @ self.basis.cholesky[0]
@@ -192,7 +209,7 @@ class Smooth(Term):
         C is the centres' correlation matrix, and A = C⁻¹ E[u uᵀ] C⁻¹ − C⁻¹ for their standardised values u.
         """
         correlations, slopes, whitener, sd, root = self._prior
-        centres, metric = self.basis.points, self.metric(self.parameters)
+        centres = self.basis.points
         to_kernel_weights = whitener.T @ root
         alpha = mean @ to_kernel_weights.T
         excess = (
@@ -206,9 +223,7 @@ class Smooth(Term):
             alpha @ correlations,
         )
         gradient[0] = by_centre.sum()
-        scaled = centres * metric.inverse
-        for k, (start, end) in enumerate(zip(metric.starts, metric.ends, strict=True), 1):
-            change = slopes * sum(np.subtract.outer(each, each) ** 2 for each in scaled.T[start:end])
+        for k, change in enumerate(slopes * self._steps, 1):
             gradient[k], shifts[..., k] = np.vdot(excess, change) / 2, alpha @ change
         if self.is_uneven:  # each coefficient scales the correlations' rows and columns
             shapes = cosines(centres)
