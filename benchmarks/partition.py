@@ -120,6 +120,11 @@ def spirals(n, seed):
     ), label
 
 
+def ring(n, seed):
+    x = np.random.default_rng(seed).uniform(-1, 1, (n, 2))
+    return x, np.abs(np.hypot(*x.T) - 0.55) < 0.2
+
+
 def default_fits():
     header(
         "Default fit",
@@ -132,8 +137,10 @@ def default_fits():
         "Topology, a draw",
     )
     problems = {"waves": lambda n, seed: simulate(n, seed=seed, most=1, truth=waves)[:2], "spirals": spirals}
-    PartitionOfUnityClassifier().fit(*spirals(30, 0)).topology()
-    for name, n in ("waves", 160), ("waves", 5000), ("waves", 50_000), ("spirals", 500), ("spirals", 5000):
+    problems["ring"] = ring
+    PartitionOfUnityClassifier().fit(*ring(100, 0)).topology()
+    sizes = {"waves": (160, 5000, 50_000), "spirals": (500, 5000), "ring": (2000,)}
+    for name, n in [(each, n) for each in sizes for n in sizes[each]]:
         data, (queries, held_out) = problems[name](n, 0), problems[name](10_000, 1)
         seconds, model = timed(lambda: PartitionOfUnityClassifier().fit(*data), warm=False)
         boosted = [

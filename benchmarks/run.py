@@ -17,6 +17,7 @@ NAMES = (
     "command_line",
     "regions",
     "breadth",
+    "limits",
     "cluster",
     "gpu",
 )

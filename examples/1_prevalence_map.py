@@ -208,6 +208,14 @@ right.plot(next_sites.lon, next_sites.lat, "k*", label="next sites")
 right.legend(loc="lower left")
 right.set_axis_off()
 plt.show()
+# sphinx_gallery_start_ignore
+# What the text claims, against the simulated truth.
+true_rates = (cells.truth * cells.people).groupby(cells.district).sum() / cells.groupby(
+    "district"
+).people.sum()
+assert cells.truth.between(lower, upper).mean() > 0.9
+assert true_rates[table.decision == "treat"].min() > 0.2 > true_rates[table.decision == "do not treat"].max()
+# sphinx_gallery_end_ignore
 
 # %%
 # What to report

@@ -178,6 +178,11 @@ table = change.to_frame()[["group", "mean", "lower", "upper", "extrapolated_shar
 true_change = true_chance(warmer) - true_chance(today)
 table["truth"] = [np.average(true_change, weights=area * (half == name)) for name in change.names]
 print(table.round(3))
+# sphinx_gallery_start_ignore
+# What the text claims, against the simulated truth.
+assert check.log_loss < 0.8 * check.baseline_log_loss
+assert np.sign(table["mean"]).tolist() == np.sign(table.truth).tolist() == [1, -1]
+# sphinx_gallery_end_ignore
 
 # %%
 # ``mean`` is the change in the share of routes that would have the bird. It gains in the north and loses in the

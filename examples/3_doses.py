@@ -132,6 +132,14 @@ plt.show()
 print(pd.DataFrame(trial.columns()).round(2).to_string(index=False))
 chosen = trial.select()
 print("Recommended:", "no dose" if chosen is None else f"{doses_mg[chosen]} mg")
+# sphinx_gallery_start_ignore
+# What the text claims, against the simulated truth.
+assert all(
+    lc50[strain].interval(0.99)[0] < true < lc50[strain].interval(0.99)[1]
+    for strain, true in true_lc50.items()
+)
+assert doses_mg[chosen] == 40
+# sphinx_gallery_end_ignore
 
 # %%
 # Read the interval for the recommended dose's toxicity, which is wide with so few patients, and ``best``, each dose's

@@ -141,6 +141,11 @@ for name, model in {"Beta kernel process": process, "Partition of unity": partit
     posterior = model.posterior(again)
     loss, covered = log_loss(outcome, posterior.mean), chance.between(*posterior.interval(0.95)).mean()
     print(f"{name}: log loss {loss:.3f}; its 95% intervals hold the truth at {covered:.0%} of wells")
+# sphinx_gallery_start_ignore
+# What the text claims, against the simulated truth.
+assert supported.most_probable == (3, 2, 0)
+assert log_loss(outcome, partition.posterior(again).mean) < 1.5 * log_loss(outcome, chance)
+# sphinx_gallery_end_ignore
 
 # %%
 # What to report

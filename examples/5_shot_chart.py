@@ -43,6 +43,11 @@ for ax, title in (left, "Chance of scoring"), (right, "Expected points"):
     ax.contour(x, y, beyond_line, [0], colors="black", linewidths=1)
     ax.set(title=title, xlabel="feet", aspect="equal", facecolor="0.85")
 plt.show()
+# sphinx_gallery_start_ignore
+# What the text claims, against the simulated truth.
+feet = np.hypot(x, y - hoop_y)
+assert np.nanmean(np.abs(chance - (0.44 + 0.3 * np.exp(-((feet / 4) ** 2)) - 0.0035 * feet))) < 0.02
+# sphinx_gallery_end_ignore
 
 # %%
 # The chance falls with distance, but the worth does not: red shots, at the hoop and just beyond the line, earn more

@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 def one_of(*names):
     """A fixture that is each of these estimators in turn, seeded where it samples."""
 
-    @pytest.fixture(params=[name for name in names if name in probsurf.ESTIMATORS])
+    @pytest.fixture(params=names)
     def fixture(request):
         kind = getattr(probsurf, request.param)
         return partial(kind, random_state=0, n_draws=300) if "Partition" in request.param else kind

@@ -15,7 +15,7 @@ from probsurf.data.inputs import Inputs, Table
 from probsurf.data.labels import coded
 from probsurf.data.places import place_columns
 from probsurf.data.reductions import one_of_each
-from probsurf.data.space import Part, learn_inputs, read_parts, wrap
+from probsurf.data.space import Part, read_inputs
 from probsurf.estimators.base import Estimator
 
 
@@ -122,9 +122,6 @@ class LocationKFold(BaseCrossValidator):
         return self.n_splits
 
     def _iter_test_indices(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[Array]:
-        table = X if isinstance(X, Table) else Table.read(X)
-        parts = read_parts(self.space, table)
-        inputs = learn_inputs(table, parts)
-        x = wrap(inputs.encode(table), parts, inputs.names)
+        inputs, parts, x = read_inputs(X if isinstance(X, Table) else Table.read(X), self.space)
         folds = assign_folds(x, inputs, parts, self.n_splits, self.blocks, groups, self.random_state)
         return (np.flatnonzero(folds == fold) for fold in range(self.n_splits))

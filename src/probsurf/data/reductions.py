@@ -12,7 +12,7 @@ from probsurf.data.locations import Data, Locations
 from probsurf.runtime.progress import progress
 from probsurf.runtime.threads import blocks, run_all
 
-OFF_GRID = 0.381966  # keeps the edges of boxes off the round numbers where gridded data lie
+_OFF_GRID = 0.381966  # keeps the edges of boxes off the round numbers where gridded data lie
 
 
 def add_over_blocks(data: Data, function: Callable[[Locations], Array], size: int, label: str) -> Array:
@@ -31,8 +31,8 @@ def add_over_blocks(data: Data, function: Callable[[Locations], Array], size: in
 
 
 def boxes_of(points: Array, sides: Array | float) -> Array:
-    """Return the whole-number coordinates of the box that each point is in."""
-    return np.floor(points / sides + OFF_GRID)
+    """Return the whole-number coordinates of the box that each point is in. Boxes of half the side nest."""
+    return np.floor((points + _OFF_GRID) / sides)
 
 
 def one_of_each(keys: Array) -> Array:

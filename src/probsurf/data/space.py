@@ -108,6 +108,12 @@ def learn_inputs(table: Table, parts: Sequence[Part]) -> Inputs:
     return Inputs.learn(table, first_columns(parts, "category"))
 
 
+def read_inputs(table: Table, space: Any) -> tuple[Inputs, tuple[Part, ...], Array]:
+    """Return what a table's columns are, the parts of an estimator's `space`, and the rows encoded and wrapped."""
+    inputs = learn_inputs(table, parts := read_parts(space, table))
+    return inputs, parts, wrap(inputs.encode(table), parts, inputs.names)
+
+
 def _as_tuple(key: Any) -> tuple[Any, ...]:
     return key if isinstance(key, tuple) else (key,)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy, deepcopy
 from dataclasses import replace
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import narwhals as nw
@@ -18,12 +19,11 @@ from sklearn.utils.validation import validate_data
 from probsurf.data.boxes import read_bounds
 from probsurf.data.checks import Array, per_row, probability
 from probsurf.data.counts import NO_TRIALS, missing_codes, read_outcome
-from probsurf.data.fields import expect
 from probsurf.data.inputs import Table, is_lazy
 from probsurf.data.labels import distinct, positions
 from probsurf.data.locations import Locations, locate
-from probsurf.data.space import learn_inputs, read_parts, wrap
-from probsurf.estimators import modelfile
+from probsurf.data.space import read_inputs
+from probsurf.estimators import saving
 from probsurf.estimators.describing import Caution, LossCurve, Shares
 from probsurf.estimators.recoding import settings_for_recoded
 from probsurf.estimators.summary import Summary
@@ -103,6 +103,12 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """Return a few coefficients as odds ratios with their intervals, for the report. Most models have none."""
         self.check_fitted()
         return {}
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        # scikit-learn reads the signature at every call, which a small fit would feel.
+        return list(super()._get_param_names())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -192,9 +198,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             self._begin_on_cluster(X, y, trials, sample_weight, classes)
             return
         table = self._read_table(X, reset=True, allow_empty=allow_empty)
-        parts = read_parts(getattr(self, "space", None), table)
-        inputs = learn_inputs(table, parts)
-        x = wrap(inputs.encode(table), parts, inputs.names)
+        inputs, parts, x = read_inputs(table, getattr(self, "space", None))
         outcome = read_outcome(y, trials, sample_weight, classes, len(x), replicates=self._keeps_replicates)
         self._set_classes(outcome.classes)
         self._check_successes(trials)
@@ -408,19 +412,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, for `probsurf.load`. The file holds the training data."""
         self.check_fitted()
-        # The settings are those of the fit, but for the two that take effect without one.
-        settings = self._settings | {"threshold": self.threshold, "n_jobs": self.n_jobs}
-        content = {
-            "estimator": type(self).__name__,
-            "settings": settings,
-            "classes": self.classes_,
-            "named": hasattr(self, "feature_names_in_"),
-            "training": self._training.content(),
-            "state": self._state(),
-        }
-        if any(map(callable, settings.values())):
-            content["probe"] = self._probe()
-        modelfile.write(path, content)
+        saving.write(self, path)
 
     def _check_settings_kept(self) -> None:
         """Refuse to build on a fit whose settings have since changed."""
@@ -430,31 +422,3 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
                 raise ValueError(
                     f"{name} was {then!r} in the fit, and is now {now!r}. Call fit, or set it back."
                 )
-
-    def _probe(self) -> Array:
-        """Return values that tell whether a user's function is still the one that was fitted."""
-        x = self._training.data.map(lambda part: part.x[:: len(part) // 32 + 1])[0]
-        posterior = self.posterior_at(x, self.view())
-        return np.array([posterior.mean, posterior.std])
-
-    def _load(self, content: dict[str, Any]) -> None:
-        """Take back what `save` wrote."""
-        classes = content["classes"]
-        are_labels = isinstance(classes, np.ndarray) and classes.ndim == 1
-        expect(are_labels and len(set(classes)) == len(classes) > 1, "classes", "must list different labels")
-        training = Training.from_content(content["training"], len(classes))
-        is_marked = content["training"]["replicate"] is not None
-        expect(self._keeps_replicates or not is_marked, "replicate", "does not apply to this model")
-        expect(
-            self._takes_exposure or content["training"]["exposure"] is None,
-            "exposure",
-            "does not apply to this model",
-        )
-        self.n_features_in_ = len(training.inputs.names)
-        if content["named"]:
-            self.feature_names_in_ = np.array(training.inputs.names, dtype=object)
-        self._bounds()  # checks them
-        self._set_classes(classes)
-        self._set_training(training)
-        with self._changing():
-            self._restore(content["state"])

@@ -9,7 +9,7 @@ import numpy as np
 
 import probsurf
 from probsurf.data.fields import FieldError, checked_array
-from probsurf.estimators import modelfile
+from probsurf.estimators import modelfile, saving
 from probsurf.estimators.base import Estimator
 from probsurf.estimators.modelfile import ModelFileError
 
@@ -60,9 +60,9 @@ def load(path: str | os.PathLike[str], **settings: Any) -> Any:
         model: Estimator = getattr(probsurf, kind)(
             **saved | ({"device": "cpu"} if "device" in saved else {}) | settings
         )
-        model._load(content)
+        saving.restore(model, content)
     if needed:
-        found = model._probe()
+        found = saving.probe(model)
         with _blaming(path, FieldError):
             expected = checked_array(content.get("probe"), "probe", found.shape)
         if not np.allclose(found, expected, rtol=1e-5, atol=1e-12):

@@ -177,7 +177,9 @@ class PartitionOfUnityClassifier(DecidingEstimator):
         def judge(candidate: Candidate) -> float:  # one seed for all, so that their errors partly cancel
             return log_evidence(self._target(candidate), np.random.default_rng(seed))
 
-        search = Search(judge, degrees, alphas, lambda each: len(alphas) == 1 or sampling.mixes_well(self._target(each)))
+        search = Search(
+            judge, degrees, alphas, lambda each: len(alphas) == 1 or sampling.mixes_well(self._target(each))
+        )
         search.run()
         self.evidence_ = search.evidence
         if self.degree == self.alpha == "auto" and self.basis != "sharp" and not callable(self.basis):

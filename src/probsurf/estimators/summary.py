@@ -45,6 +45,8 @@ def describe(value: Any) -> str:
             return f"{value:,.0f}"
         case np.datetime64():
             return str(np.datetime_as_string(value, "auto"))
+        case float() if 0.999 < value < 1.001:  # such as R-hat, which must not pass for exactly 1
+            return f"{value:.4f}"
         case float():
             return f"{value:.4g}"
     return str(value)

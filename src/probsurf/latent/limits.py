@@ -7,7 +7,7 @@ few values of each, and their log evidences are joined by parabolas.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy.special import expit
 
 from probsurf.data.checks import Array
 from probsurf.latent.climb import Peak, Start, climb
@@ -30,8 +30,7 @@ class Limits:
 
 def _height(peak: Peak) -> float:
     recording = peak.fit.model.likelihood.recording
-    alpha, beta = np.transpose(recording.priors)
-    return peak.height + float(alpha @ log_expit(recording.logits) + beta @ log_expit(-recording.logits))
+    return peak.height + float(recording.log_prior(recording.logits[:, None])[0][0])
 
 
 def _moved(peak: Peak, j: int, step: float, placement: Placement) -> Peak:

@@ -9,7 +9,7 @@ from scipy.special import ndtr
 
 from probsurf.data.checks import Array
 from probsurf.posterior.beta import other_classes
-from probsurf.posterior.special import logistic
+from probsurf.posterior.special import logistic, matching_concentration
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
 _WEIGHTS /= _WEIGHTS.sum()
@@ -18,7 +18,6 @@ _LOGITS = np.arange(-36, 20, 1.0)
 _RISE = logistic(_LOGITS.copy())
 _FARTHEST = 60.0  # log odds; the Beta's quantiles are tested to about there
 _LEAST_SHAPE = 0.05  # under it, a Beta's 97.5% quantile falls away to below its own mean
-_MOST_CONCENTRATION = 1e15  # a point, to rounding
 
 
 def logistic_moments(mean: Array, sd: Array) -> tuple[Array, Array, Array]:
@@ -41,7 +40,6 @@ def beta_shapes(mean: Array, sd: Array) -> Array:
     With several classes each log odds is against the rest, and the means are scaled to sum to 1.
     """
     p, not_p, variance = logistic_moments(mean, sd)
-    matched = p * not_p / np.maximum(variance, 1e-300) - 1
-    total = np.minimum(np.maximum(matched, _LEAST_SHAPE / np.minimum(p, not_p)), _MOST_CONCENTRATION)
+    total = matching_concentration(p, not_p, variance, _LEAST_SHAPE / np.minimum(p, not_p))
     p = np.hstack([not_p, p]) if mean.shape[1] == 1 else p / p.sum(axis=1, keepdims=True)
     return np.array([p, other_classes(p)]) * total

@@ -141,7 +141,10 @@ def tilt(rows: Rows, likelihood: Likelihood, cavity: Normal, start: Normal) -> T
         row[:n].reshape(shape)[:] = values
     has_score = bool(len(likelihood.parameters))
     test = float(recording.floor), float(recording.ceiling), is_direct
-    tasks = blocks(n, 1024 if has_score else 4096)  # a beta-binomial takes four times as long
+    n_tasks = -(-n // (1024 if has_score else 4096))  # a beta-binomial takes four times as long
+    tasks = blocks(
+        n, _WIDTH * np.ceil(n / _WIDTH / (n_tasks + (n_tasks > 1) * n_tasks % 2))
+    )  # even, for two cores
     run_all(lambda part: _tilt(given, out, part.start, part.stop, has_score, test), tasks)
     mean, variance, log_mass, score = out[:, :n].reshape(4, *shape)
     precision = np.maximum(1 / variance - 1 / cavity.variance, _LEAST_PRECISION / cavity.variance)

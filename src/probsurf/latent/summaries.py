@@ -12,7 +12,7 @@ import numpy as np
 from probsurf.data.checks import Array
 from probsurf.data.counts import row_totals
 from probsurf.data.locations import Data, Locations
-from probsurf.data.reductions import OFF_GRID, one_of_each, totals_by_key, totals_over_data
+from probsurf.data.reductions import boxes_of, one_of_each, totals_by_key, totals_over_data
 from probsurf.data.samples import sample
 from probsurf.latent.chart import Chart
 from probsurf.latent.rows import Rows
@@ -55,7 +55,7 @@ class Summaries:
     def _boxes(self, points: Array, side: float) -> Array:
         boxes = points.copy()
         numeric = slice(self.chart.n_numeric)
-        boxes[:, numeric] = np.floor((points[:, numeric] + OFF_GRID) / side)  # so that finer ones nest
+        boxes[:, numeric] = boxes_of(points[:, numeric], side)
         return boxes
 
     def totals(self, source: Rows | None, side: float, columns: Callable[[Rows], Array]) -> Array:

@@ -40,7 +40,9 @@ def mixes_well(target: Target) -> bool:
     """
     if target.alphas.min() >= 0.5:
         return True
-    return bool(target.data.totals.sum() <= max(_FEW_TRIALS, _TRIALS_PER_FUNCTION * target.design.n_functions))
+    return bool(
+        target.data.totals.sum() <= max(_FEW_TRIALS, _TRIALS_PER_FUNCTION * target.design.n_functions)
+    )
 
 
 def choose(target: Target, sampler: str, kappa: float | None) -> tuple[str, Sampler]:

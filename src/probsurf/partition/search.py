@@ -48,7 +48,11 @@ class Search:
     """A walk over candidates. `degrees` lists each basis's; `evidence` holds what has been judged."""
 
     def __init__(
-        self, judge: Callable[[Candidate], float], degrees: dict[str, list[int]], alphas: Sequence[Alpha], mixes: Callable[[Candidate], bool] = lambda _: True
+        self,
+        judge: Callable[[Candidate], float],
+        degrees: dict[str, list[int]],
+        alphas: Sequence[Alpha],
+        mixes: Callable[[Candidate], bool] = lambda _: True,
     ) -> None:
         """Take `mixes`, which says whether a candidate could be sampled in good time."""
         self.judge, self.degrees, self._alphas, self._mixes = judge, degrees, alphas, mixes

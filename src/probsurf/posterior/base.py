@@ -11,6 +11,7 @@ import numpy as np
 
 from probsurf.data.checks import Array, generator, probability, tails, whole
 from probsurf.posterior.predictive import Predictive, read_trials
+from probsurf.posterior.special import matching_concentration
 
 # A block of joint draws: which draws, which points, and the values, ``(draws, points[, q])``.
 DrawBlock = tuple[slice, Any, Array]
@@ -97,7 +98,7 @@ class Posterior(ABC):
         if exposure is not None:
             raise ValueError("exposure applies to the calibrated model's posterior of two classes.")
         mean = np.clip(self.mean, 1e-15, 1 - 1e-15)
-        total = np.clip(mean * (1 - mean) / np.maximum(self.variance, 1e-300) - 1, 1e-6, 1e15)
+        total = matching_concentration(mean, 1 - mean, self.variance, least=1e-6)
         return total * mean, total * (1 - mean)
 
     @property

@@ -45,6 +45,12 @@ class Recording:
         """The logits of the floor and of the lapse rate, as far as they are learned."""
         return logit([self.floor] * bool(self.floor_prior) + [1 - self.ceiling] * bool(self.lapse_prior))
 
+    def log_prior(self, logits: Array) -> tuple[Array, Array]:
+        """Return the log density of ``(logits, draws)`` under their Beta `priors`, and its gradient."""
+        alpha, beta = np.reshape(self.priors, (-1, 2)).T
+        slopes = alpha[:, None] - (alpha + beta)[:, None] * expit(logits)
+        return alpha @ log_expit(logits) + beta @ log_expit(-logits), slopes
+
     def limits(self, logits: Array) -> Array:
         """Return the floor and the ceiling, ``(2, ...)``, for ``(learned, ...)`` logits."""
         floor, ceiling = (np.full(logits.shape[1:], each) for each in (self.floor, self.ceiling))

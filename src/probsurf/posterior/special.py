@@ -12,6 +12,7 @@ from probsurf.data.checks import Array
 from probsurf.runtime.jit import subroutine
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+_MOST_CONCENTRATION = 1e15  # a point, to rounding
 
 
 @subroutine
@@ -84,3 +85,8 @@ def logistic(logits: Array) -> Array:
         np.exp(np.negative(logits, out=logits), out=logits)
     logits += 1
     return np.reciprocal(logits, out=logits)
+
+
+def matching_concentration(p: Array, not_p: Array, variance: Array, least: Array | float) -> Array:
+    """Return α + β of the Beta distribution with the mean `p` and this variance, but at `least` some value."""
+    return np.asarray(np.clip(p * not_p / np.maximum(variance, 1e-300) - 1, least, _MOST_CONCENTRATION))

@@ -11,7 +11,7 @@ from typing import Protocol
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.special import expit, log_expit
+from scipy.special import expit
 
 from probsurf.data.checks import Array
 from probsurf.latent.hyperpriors import Hyperprior
@@ -103,8 +103,8 @@ class Counts:
         )
 
     @cached_property
-    def _priors(self) -> tuple[Hyperprior, Array]:
-        return Hyperprior.of(self.likelihood.priors), np.reshape(self.likelihood.recording.priors, (-1, 2)).T
+    def _dispersion_prior(self) -> Hyperprior:
+        return Hyperprior.of(self.likelihood.priors)
 
     def split(self, parameters: Array) -> tuple[Array, Array]:
         """Return each chain's dispersion, and the recording's logits."""
@@ -126,13 +126,12 @@ class Counts:
         value, gradient = at(parameters, slopes := np.empty(f.shape)), np.empty(parameters.shape)
         for j, step in enumerate(_STEP * np.eye(len(parameters))):
             gradient[j] = (at(parameters + step[:, None], slopes[:0]) - value) / _STEP
-        of_dispersion, (alpha, beta) = self._priors
         if n:
-            log_prior, slope, _ = of_dispersion.log_density(parameters[0])
+            log_prior, slope, _ = self._dispersion_prior.log_density(parameters[0])
             value, gradient[0] = value + log_prior, gradient[0] + slope
         if len(logits := parameters[n:]):
-            value += (alpha + beta) @ log_expit(logits) - beta @ logits
-            gradient[n:] += alpha[:, None] - (alpha + beta)[:, None] * expit(logits)
+            log_prior, slope = self.likelihood.recording.log_prior(logits)
+            value, gradient[n:] = value + log_prior, gradient[n:] + slope
         return value, self._design[1] @ slopes, gradient
 
 
