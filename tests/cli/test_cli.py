@@ -447,7 +447,7 @@ def test_the_next_dose_from_a_file_of_cohorts(run):
 
 
 def test_topology_in_a_table_and_in_the_report(run):
-    run(FIT, "--model", "partition", "--degree", 4, "--alpha", 1, "-o", "m")
+    run(FIT, "--model", "partition", "--degree", 4, "--alpha", 1, "--draws", 100, "-o", "m")
     model = probsurf.load("m")
     for options, found in (
         ("", model.topology()),

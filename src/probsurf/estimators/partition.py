@@ -89,7 +89,8 @@ class PartitionOfUnityClassifier(DecidingEstimator):
     --------
     >>> rng = np.random.default_rng(0)
     >>> X = rng.uniform(-1, 1, (600, 2))
-    >>> model = PartitionOfUnityClassifier().fit(X, np.hypot(*X.T) < rng.normal(0.6, 0.2, 600))
+    >>> is_inside = np.hypot(*X.T) < rng.normal(0.6, 0.2, 600)
+    >>> model = PartitionOfUnityClassifier(n_draws=200).fit(X, is_inside)
     >>> model.topology().most_probable
     Shape(regions=2, loops=1, arcs=0)
     """

@@ -71,6 +71,7 @@ class Peak:
     site_change: float
     safe_share: float
     converged: bool = False
+    multiple: Array | float = 1.0  # of Newton's step, as the climb had learned it
 
     @classmethod
     def of(cls, fit: Fit) -> "Peak":
@@ -205,7 +206,8 @@ def climb(
     """
     sites, usage, basis = start.sites, start.usage, start.basis
     is_stale = [basis is None or not basis.has(term) for term in model.terms]
-    region, damping, last_change = TrustRegion(model), 1.0, np.inf
+    region = TrustRegion(model, multiple=start.peak.multiple if start.peak else 1.0)
+    damping, last_change = 1.0, np.inf
     heights: list[float] = []
     for turn in range(MOST_ROUNDS):
         terms = [
@@ -222,7 +224,7 @@ def climb(
             region.is_exhausted or _has_stalled(heights, _gain_wanted(peak, tolerance))
         ) and peak.site_change < _SETTLED_SITES
         if (_is_settled(peak, tolerance, tunes) or is_stuck) and not is_guessed:
-            return replace(peak, converged=tolerance <= 1)
+            return replace(peak, converged=tolerance <= 1, multiple=region.multiple)
         if is_futile(peak) or turn + 1 == MOST_ROUNDS:
             return peak
         is_unstable = turn > 3 and peak.site_change > max(last_change, _SETTLED_SITES) and not any(is_stale)

@@ -36,7 +36,7 @@ class TrustRegion:
     radius: float = _LONGEST
     n_falls: int = 0
     _newton: list[Array] = field(default_factory=list)
-    _multiple: Array | float = 1.0
+    multiple: Array | float = 1.0
     _step: Array = field(default_factory=lambda: np.empty(0))
 
     @property
@@ -58,14 +58,14 @@ class TrustRegion:
         """
         if len(self._newton) > 1:
             recurrence = newton * self._newton[-1] / (self._newton[-1] ** 2 + 1e-12)
-            self._multiple = np.clip(
-                self._multiple * np.clip(1 / np.maximum(1 - recurrence, 1e-9), *_MULTIPLE_CHANGES),
+            self.multiple = np.clip(
+                self.multiple * np.clip(1 / np.maximum(1 - recurrence, 1e-9), *_MULTIPLE_CHANGES),
                 *_MULTIPLES,
             )
         self._newton.append(newton)
         self.radius = min(_GROW * self.radius, _LONGEST * _CAUTION**self.n_falls)
         step = np.clip(
-            self._multiple * _limited(slope, curvature, newton, self.radius), -self.radius, self.radius
+            self.multiple * _limited(slope, curvature, newton, self.radius), -self.radius, self.radius
         )
         # For the log of a variance that is k times too small, Newton's step is only 1 − 1/k.
         is_rising = (power == 1) & (step > 0)

@@ -9,7 +9,7 @@ from probsurf.data.checks import Array
 from probsurf.posterior.base import Posterior, View
 from probsurf.runtime.threads import blocks, run_all, use_threads
 
-_BLOCK_VALUES = 1 << 19
+_BLOCK_VALUES = 1 << 21
 
 
 class DrawPosterior(Posterior):
