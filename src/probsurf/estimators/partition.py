@@ -42,6 +42,13 @@ from probsurf.runtime.threads import use_threads
 MAX_KEPT = 1 << 29  # coefficients over all the kept draws: two gigabytes
 
 
+def _check_kept(n_coefficients: int) -> None:
+    if n_coefficients > MAX_KEPT:
+        raise ValueError(
+            f"The draws would hold over {MAX_KEPT:,} coefficients, the limit. Lower n_draws or degree."
+        )
+
+
 class PartitionOfUnityClassifier(DecidingEstimator):
     """P(class s | x) = Σ_j a_js φ_j(x), where the φ_j sum to 1 and each a_j is Dirichlet(alpha).
 
@@ -205,6 +212,9 @@ class PartitionOfUnityClassifier(DecidingEstimator):
         n_chains = whole(self.n_chains, "n_chains", 1, 256)
         rng = generator(self.random_state)
         n_draws = None if self.n_draws is None else whole(self.n_draws, "n_draws")
+        _check_kept(
+            n_chains * (n_draws or 0) * len(self.classes_)
+        )  # with one function: no need to choose first
         self._choose(self._select(rng))
         wanted = sampling.effective_draws_wanted(self._target(self._chosen))
         self.sampler_, run = self._sample(self._chosen, n_chains, n_draws, rng)
@@ -234,10 +244,7 @@ class PartitionOfUnityClassifier(DecidingEstimator):
         """Return the name of the sampler, and its run."""
         target = self._target(candidate)
         wanted = sampling.effective_draws_wanted(target)
-        if (n_chains * n_draws if n_draws else 3 * wanted) * target.shares.size > MAX_KEPT:
-            raise ValueError(
-                f"The draws would hold over {MAX_KEPT:,} coefficients, the limit. Lower n_draws or degree."
-            )
+        _check_kept((n_chains * n_draws if n_draws else 3 * wanted) * target.shares.size)
         name, make_chain = sampling.choose(target, self.sampler, self.kappa)
         chains = [make_chain(child) for child in rng.spawn(n_chains)]
         return name, sampling.sample(chains, probes(target.basis, target.data), n_draws, wanted)
