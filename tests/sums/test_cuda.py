@@ -5,6 +5,7 @@ import subprocess
 import sys
 from importlib.util import find_spec
 from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -88,13 +89,22 @@ def test_the_bound_at_a_million_rows(d):
 
 
 @pytest.mark.skipif(SIMULATED, reason="this is the simulator")
-def test_in_the_simulator():
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
+def test_in_the_simulator(tmp_path):
+    report = tmp_path / "report.xml"
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", f"--junitxml={report}", __file__]
     done = subprocess.run(
         command, env=os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout
-    assert "15 passed" in done.stdout
+    cases = list(ElementTree.parse(report).iter("testcase"))
+    ran, skipped = (
+        {c.get("name").split("[")[0] for c in cases if bool(len(c)) == flag} for flag in (False, True)
+    )
+    wanted = {
+        name for name, test in globals().items() if on_any_device.mark in getattr(test, "pytestmark", ())
+    }
+    assert ran == wanted
+    assert not skipped & wanted
 
 
 @pytest.mark.skipif(cuda.is_available(), reason="there is a device")
@@ -110,11 +120,13 @@ def test_the_device_code_compiles(kernel, monkeypatch):
     monkeypatch.setattr(
         "numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0))
     )
-    from probsurf.sums.cuda import build
+    from probsurf.sums.cuda import _centre_queries, build
 
     vector, matrix, cube = (types.float64[(slice(None),) * k + (slice(None, None, 1),)] for k in range(3))
-    signature = matrix, types.int32[::1], cube, matrix, matrix, cube, vector, types.float64, types.int64, cube
-    for real in np.float32, np.float64:
+    rest = types.int32[::1], cube, matrix, matrix, cube, vector, types.float64, types.int64, cube
+    for real, queries in (np.float32, types.float32[:, ::1]), (np.float64, matrix):
+        signature = queries, *rest
+        cuda.compile_ptx(_centre_queries.py_func, (matrix, cube, vector, types.int64, queries), cc=(9, 0))
         sweep = build(make_kernel(kernel, 3), real, 3, 2, 3, 4, True, 2).py_func
         ptx = cuda.compile_ptx(sweep, signature, fastmath=real is np.float32, cc=(9, 0))[0]
         assert ("fma.rn.ftz.f32" in ptx) == (real is np.float32)

@@ -26,8 +26,39 @@ WIDEST_SINGLE = 6.0  # length scales from a block's centre: rounding then moves 
 BLOCKS_WANTED = 2048  # sources are split among blocks until there are enough to fill the device
 _REGISTERS = 48  # for one thread's queries and partial sums
 _PAIRS_AT_ONCE = 2e11
+_UNROLLED = (
+    4  # sources in one turn of the loop: with few axes, counting turns is a quarter of its instructions
+)
+_FAR = 1e15  # length scales: no weight is left, and the square is still finite in single precision
 
 _profile = cuda.jit(device=True)(profile)
+
+
+@cuda.jit(device=True)
+def _squared_gap(one: Any, other: Any, inverse: Any, n_numeric: int) -> float:
+    """Return the squared distance between two boxes, in length scales."""
+    gap2 = 0.0
+    for j in range(min(n_numeric, len(inverse))):  # a length unknown to the compiler keeps this a loop
+        gap2 += (max(one[0, j] - other[1, j], other[0, j] - one[1, j], 0.0) * inverse[j]) ** 2
+    return gap2
+
+
+@cuda.jit(device=True)
+def _centred(value: float, centre: float, inverse: float) -> float:
+    return min(max((value - centre) * inverse, -_FAR), _FAR)
+
+
+@cuda.jit
+def _centre_queries(queries: Any, boxes: Any, inverse: Any, n_numeric: int, out: Any) -> None:
+    """Fill `out`, ``(axes, queries)``, with offsets from each block's centre.
+
+    Inside the sweep, this step would hold three doubles for each axis at once, and halve the threads that fit.
+    """
+    block, size = cuda.blockIdx.x, len(queries) // len(boxes)
+    for i in range(block * size + cuda.threadIdx.x, (block + 1) * size, cuda.blockDim.x):
+        for j in range(len(inverse)):
+            value = queries[i, j]
+            out[j, i] = _centred(value, boxes[block, 2, j], inverse[j]) if j < n_numeric else value
 
 
 def _tile_size(n_axes: int) -> int:
@@ -53,6 +84,7 @@ def build(
     order = kernel.order
     squared = kernel.squared
     tile = _tile_size(n_axes)
+    unrolled = math.gcd(tile, _UNROLLED if n_axes <= 8 else 1)
     n_sums = 1 + n_slopes
     # The special-function unit's own exponential, which the simulator lacks.
     exp = cuda.libdevice.fast_expf if real is np.float32 and not config.ENABLE_CUDASIM else math.exp
@@ -81,33 +113,27 @@ def build(
             i = (block * each + r) * cuda.blockDim.x + lane
             left_out[r] = own[i]
             for j in range(n_axes):
-                here[r, j] = (
-                    (queries[i, j] - boxes[block, 2, j]) * inverse[j] if j < n_numeric else queries[i, j]
-                )
+                here[r, j] = queries[j, i]
                 caps[j] = inverse[j] ** 2
             for g in range(n_sums):
                 for c in range(n_columns):
                     totals[r, g, c] = of_tile[r, g, c] = 0
         for t in range(cuda.blockIdx.y, len(tiles), cuda.gridDim.y):
-            gap2 = 0.0
-            for j in range(n_numeric):
-                gap2 += (
-                    max(tiles[t, 0, j] - boxes[block, 1, j], boxes[block, 0, j] - tiles[t, 1, j], 0.0)
-                    * inverse[j]
-                ) ** 2
-            if gap2 >= reach2:  # the same for every thread of the block, so none waits alone below
-                continue
+            if _squared_gap(tiles[t], boxes[block], inverse, n_numeric) >= reach2:
+                continue  # every thread of the block does, so none waits alone below
             cuda.syncthreads()
-            for k in range(lane, tile, cuda.blockDim.x):
-                i = min(t * tile + k, len(points) - 1)
-                for j in range(n_axes):
-                    centred = min(max((points[i, j] - boxes[block, 2, j]) * inverse[j], -1e15), 1e15)
-                    sources[k, j] = centred if j < n_numeric else points[i, j]
-                for c in range(n_columns):
-                    values[k, c] = columns[i, column + c] if i == t * tile + k else 0
+            # Neighbouring threads read neighbouring numbers, and none keeps a whole centre in its registers.
+            for at in range(lane, tile * n_axes, cuda.blockDim.x):
+                k, j = divmod(at, n_axes)
+                value = points[min(t * tile + k, len(points) - 1), j]
+                sources[k, j] = _centred(value, boxes[block, 2, j], inverse[j]) if j < n_numeric else value
+            for at in range(lane, tile * n_columns, cuda.blockDim.x):
+                k, c = divmod(at, n_columns)
+                values[k, c] = columns[t * tile + k, column + c] if t * tile + k < len(points) else 0
             cuda.syncthreads()
-            for k in range(tile):
-                for r in range(each):
+            for run in range(tile // unrolled):
+                for pair in range(unrolled * each):
+                    k, r = run * unrolled + pair // each, pair % each
                     h2 = real(0)
                     for j in range(n_axes):
                         step = here[r, j] - sources[k, j]
@@ -181,21 +207,31 @@ class CudaSources(LocalSources):
             sweep_for = partial(build, kernel, real, n_axes, metric.n_numeric, n_slopes, each, leaves_out)
             for batch in blocks(len(chosen), _PAIRS_AT_ONCE / (rows.shape[1] * len(self.points))):
                 picked = rows[chosen[batch]].ravel()
-                out[..., picked] = self._launch(request, picked, boxes[chosen[batch]], n_columns, sweep_for)
+                out[..., picked] = self._launch(
+                    request, picked, boxes[chosen[batch]], real, n_columns, sweep_for
+                )
         return request.by_group(out)
 
     def _launch(
-        self, request: Request, rows: Array, boxes: Array, n_columns: int, sweep_for: Callable[[int], Any]
+        self,
+        request: Request,
+        rows: Array,
+        boxes: Array,
+        real: Any,
+        n_columns: int,
+        sweep_for: Callable[[int], Any],
     ) -> Array:
         points, columns, tiles = self._on_device
         own = np.clip(request.own[rows], -1, len(self.points)).astype(np.int32)
         queries, own, on_device, inverse = map(
             cuda.to_device, (request.queries[rows], own, boxes, request.metric.inverse)
         )
+        centred = cuda.device_array(queries.shape[::-1], real)
+        _centre_queries[len(boxes), THREADS](queries, on_device, inverse, request.metric.n_numeric, centred)
         out = cuda.to_device(np.zeros((1 + request.n_slopes, self.columns.shape[1], len(rows))))
         grid = len(boxes), int(np.clip(BLOCKS_WANTED // len(boxes), 1, len(tiles)))
         for part in blocks(self.columns.shape[1], n_columns):
             sweep_for(part.stop - part.start)[grid, THREADS](
-                queries, own, on_device, points, columns, tiles, inverse, request.reach**2, part.start, out
+                centred, own, on_device, points, columns, tiles, inverse, request.reach**2, part.start, out
             )
         return out.copy_to_host()
