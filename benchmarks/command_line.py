@@ -86,17 +86,16 @@ def large_outputs():
         "A million points to CSV": "predict process.model large.csv -o out.csv",
     }
     quietly(f"fit small.csv {COLUMNS} --model process -o small.model")
-    for side in 500, 5000:
-        ramp = np.tile(np.linspace(0, 1, side, dtype=np.float32), (side, 1))
-        for name, values in ("a", ramp), ("b", ramp.T):
-            with rasterio.open(
-                f"{name}{side}.tif", "w", "GTiff", side, side, 1, None, rasterio.Affine.scale(2), "float32"
-            ) as raster:
-                raster.write(values, 1)
-        for model, label in [("small.model", "process"), ("m", "calibrated")]:
-            cases[f"Rasters of {side:,} × {side:,}, {label}"] = (
-                f"predict {model} --raster a=a{side}.tif --raster b=b{side}.tif -o o.tif"
-            )
+    ramp = np.tile(np.linspace(0, 1, 500, dtype=np.float32), (500, 1))
+    for name, values in ("a", ramp), ("b", ramp.T):
+        with rasterio.open(
+            f"{name}.tif", "w", "GTiff", 500, 500, 1, None, rasterio.Affine.scale(2), "float32"
+        ) as raster:
+            raster.write(values, 1)
+    for model, label in [("small.model", "process"), ("m", "calibrated")]:
+        cases[f"Rasters of 500 × 500, {label}"] = (
+            f"predict {model} --raster a=a.tif --raster b=b.tif -o o.tif"
+        )
     for label, command in cases.items():
         seconds, peak = in_new_process("command_line", f"time_command({str(Path.cwd())!r}, {command!r})")
         row(label, duration(seconds), f"{peak:.0f} MB")

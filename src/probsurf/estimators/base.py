@@ -38,6 +38,8 @@ _FREE_SETTINGS = ("threshold", "n_jobs", "algorithm", "device", "random_state") 
 
 def _own_copy(setting: Any) -> Any:
     """Return a copy of a setting that holds data. A function or a random generator must stay the caller's own."""
+    if isinstance(setting, np.ndarray):  # NumPy 2.0 crashes on a deep copy of its strings
+        return setting.copy()
     is_shared = callable(setting) or isinstance(setting, np.random.Generator | np.random.RandomState)
     return setting if is_shared else deepcopy(setting)
 
