@@ -28,7 +28,7 @@ _LONGEST_MOVE = 3.0  # of a log odds in one round, beyond its sd; Newton's metho
 # The climb ends when a step would gain less log posterior than this, plus a little for each degree of freedom,
 _SETTLED_GAIN, _SETTLED_GAIN_EACH = 0.05, 0.001
 _SETTLED_SITES = 0.01  # and new sites would move the weights by less than this share of their variance.
-_SETTLED_PARAMETER = 0.01  # Or less than this for each hyperparameter, which is a step of a seventh of its sd.
+_SETTLED_PARAMETER = 0.01  # Or less than this for each hyperparameter: a step of a seventh of its sd.
 _MANY = 1600  # degrees of freedom, beyond which that tolerance grows as their root
 
 
