@@ -16,10 +16,8 @@ MAX_CLASSES = 1000
 NO_OUTCOME = "This estimator requires y to be passed, but the target y is None."
 NO_TRIALS = "There is nothing to fit: every row has zero trials or a weight of zero."
 MAX_UNDECLARED = 20  # more whole-number labels than this are probably counts
-_CODE_GAP, _MOST_MISSING = (
-    3,
-    0.25,
-)  # a code for "missing" skips some numbers, and is on a minority of the rows
+_CODE_GAP = 3  # a code for a missing answer skips at least this many numbers
+_MOST_MISSING = 0.25  # of the rows
 _FRACTIONS = "counts must be whole numbers, not proportions. Give fractional counts through sample_weight."
 
 
@@ -178,14 +176,14 @@ def missing_codes(counts: Mapping[Any, float]) -> list[Any]:
     start, total = 0 if 0 in counts else 1, sum(counts.values())
     stop = next(label for label in count(start) if label not in counts)
     codes = sorted(label for label in counts if not start <= label < stop)
-    are_apart = all(label < 0 or label >= stop + _CODE_GAP for label in codes)
-    # -1 is often a real class, 9 sometimes, and -99 or 999 hardly ever.
-    most = (
-        _MOST_MISSING / 4 if -1 in codes else 1 if all(abs(code) >= 99 for code in codes) else _MOST_MISSING
-    )
-    return (
-        codes if stop - start > 1 and are_apart and sum(map(counts.__getitem__, codes)) < most * total else []
-    )
+    if stop - start < 2 or not all(label < 0 or label >= stop + _CODE_GAP for label in codes):
+        return []
+    most = _MOST_MISSING
+    if -1 in codes:  # it is often a real class
+        most /= 4
+    elif all(abs(code) >= 99 for code in codes):  # these hardly ever are
+        most = 1
+    return codes if sum(counts[code] for code in codes) < most * total else []
 
 
 def infer_classes(labels: Array, seen: list[Any]) -> Array:

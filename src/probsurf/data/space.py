@@ -58,16 +58,6 @@ class Part:
         return {"sphere": 3, "periodic": 2}.get(self.kind, len(self.columns))
 
 
-def named_categories(space: Any, table: Table) -> list[int]:
-    """Return the columns that an estimator's `space` argument says are categories."""
-    keys = [key for key, kind in space.items() if kind == "category"] if isinstance(space, Mapping) else []
-    return [
-        column_position(name, table.names, len(table.columns), "space")
-        for key in keys
-        for name in _as_tuple(key)
-    ]
-
-
 def read_parts(space: Any, table: Table) -> tuple[Part, ...]:
     """Return the parts that an estimator's `space` argument describes, categories last."""
     if not isinstance(space, Mapping | None):

@@ -43,7 +43,6 @@ _FEW_LEVELS = 30  # so few say little of the next one, which therefore calls for
 _MOST_LISTED = 30  # levels, in a report's table
 _OUTGROWN = 0.1  # of an input's range
 _NOTABLE_DISPERSION = 0.01  # it doubles the variance of a count of 100 trials
-_TESTED_ROWS, _CONTRARY = 500, 6.0  # rows, and binomial sds of a trend that mere dispersion seldom gives
 
 
 class CalibratedKernelProcess(KernelEstimator):

@@ -15,7 +15,7 @@ from probsurf.data.curve import group_equal_rows
 from probsurf.data.inputs import Table, empty_like, is_lazy
 from probsurf.data.locations import locate
 from probsurf.data.replicates import join_masks
-from probsurf.data.space import named_categories, read_parts, wrap
+from probsurf.data.space import first_columns, read_parts, wrap
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.training import Training
 from probsurf.posterior import BetaPosterior, DrawBlock, View
@@ -59,7 +59,8 @@ class KernelEstimator(DecidingEstimator):
         from probsurf.cluster.blocks import with_types_restored
         from probsurf.cluster.ingest import ingest
 
-        X = with_types_restored(X, named_categories(self.space, Table.read(empty_like(X), allow_empty=True)))
+        untyped = replace(Table.read(empty_like(X), allow_empty=True), text=frozenset())
+        X = with_types_restored(X, first_columns(read_parts(self.space, untyped), "category"))
         table = self._read_table(empty_like(X), reset=True, allow_empty=True)
         parts = read_parts(self.space, table)
         inputs, space, data, outcome = ingest(
