@@ -110,7 +110,8 @@ print(model.summary())
 
 # %%
 # The terms are listed with the largest first. A term's *size* is the standard deviation of the log odds that it
-# contributes, so an input that is missing or has a size near zero does not matter. ``slices`` draws their shapes.
+# contributes, so an input that is missing or has a size near zero does not matter. A parabola is a niche,
+# with one optimum. ``slices`` draws the shapes.
 
 figure, axes = plt.subplots(1, 3, figsize=(10, 3.2), layout="constrained", sharey=True)
 plots.slices(model, ax=axes)
@@ -120,7 +121,7 @@ plt.show()
 # Each curve is the chance of presence, averaged over the routes, if that one input were set to the value on the
 # axis. The band is its 95% interval, and the ticks beneath show where there are data. Temperature has an optimum,
 # rain helps up to a point, and the soil's curve is nearly flat. Read nothing into a wiggle that a flat line through
-# the band could replace, or into the ends, where routes are few and the curves drift back towards the average.
+# the band could replace, or into the ends, where routes are few and the bands are wide.
 #
 # Check it
 # --------

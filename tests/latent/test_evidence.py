@@ -11,7 +11,7 @@ from probsurf.latent.likelihood import Likelihood
 from probsurf.latent.margins import logistic_moments
 from probsurf.latent.rows import Rows
 from probsurf.latent.sites import Normal, tilt
-from probsurf.latent.terms import Effects, Multilevel, Slopes, Smooth, Usage
+from probsurf.latent.terms import Effects, Multilevel, Parabolas, Slopes, Smooth, Usage
 from probsurf.sums import Placement
 from probsurf.sums.kernels import GAUSSIAN, MATERN52, Kernel
 
@@ -86,6 +86,7 @@ TERMS = {
     "multilevel": Multilevel.over(PLANE, 0, 0.8),
     "uneven multilevel": Multilevel.over(PLANE, 0, 0.8).made_uneven(),
     "a field for each level": Multilevel.over(np.arange(3), 1, 0.5, 0.4),
+    "parabolas": Parabolas.over(PLANE, 0.8 * BOX, np.array([0.3, 0.5]), np.array([0.2, 0.3]), np.ones(2)),
     "effects": Effects.over(np.array([2])),
 }
 

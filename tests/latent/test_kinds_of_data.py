@@ -7,7 +7,7 @@ from rough_fields import matern_field
 from scipy.spatial.distance import cdist
 from scipy.special import expit, logit
 
-from probsurf import CalibratedKernelProcess, Periodic
+from probsurf import CalibratedKernelProcess, Periodic, load
 
 
 @pytest.fixture
@@ -97,6 +97,28 @@ def test_a_curve_goes_on_from_where_it_ended():
     assert beyond.mean < 2 * end.mean
     assert beyond.std > 3 * end.std
     assert beyond.extrapolated
+
+
+@pytest.mark.parametrize(("optimum", "trials"), [(17, 1), (14, 1), (17, 10)])
+def test_a_species_does_not_return_beyond_its_niche(rng, optimum, trials, tmp_path):
+    x = rng.uniform([10, 0, 0], [25, 1, 1], (900, 3))
+    p = expit(1 + x[:, 1] - ((x[:, 0] - optimum) / 2) ** 2)
+    model = CalibratedKernelProcess().fit(x, rng.binomial(trials, p), trials=trials)
+    assert (model.terms_[0].inputs, model.terms_[0].kind) == (("x0",), "quadratic")
+    assert scores(model, x, p)[1] > 0.9
+    warmer = [[celsius, 0.5, 0.5] for celsius in (24, 26, 28, 35)]
+    posterior = model.posterior(warmer)
+    assert (posterior.mean < [0.002, 0.002, 0.01, 0.05]).all()
+    assert posterior.extrapolated.tolist() == [False, True, True, True]
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(load(tmp_path / "model").posterior(warmer).mean, posterior.mean)
+
+
+def test_a_peak_on_a_plateau_is_not_taken_to_vanish(rng):
+    x = rng.random((600, 3))
+    p = expit(-1.5 + 3 * np.exp(-(((x[:, 0] - 0.5) / 0.15) ** 2)))
+    model = CalibratedKernelProcess().fit(x, rng.binomial(10, p), trials=10)
+    assert model.posterior([[-0.1, 0.5, 0.5], [1.1, 0.5, 0.5]]).mean.min() > 0.1
 
 
 def test_doses_over_orders_of_magnitude_are_signal(rng):

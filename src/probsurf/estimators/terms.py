@@ -24,7 +24,7 @@ class FittedTerm:
     ----------
     inputs : tuple of str
         The columns that it depends on.
-    kind : {"slope", "smooth", "rough", "levels", "linear", "monotone"}
+    kind : {"slope", "quadratic", "smooth", "rough", "levels", "linear", "monotone"}
         A smooth or rough term with a category among its inputs has a curve or a map for each level.
     size : float
         The standard deviation of its fitted log odds over the rows.
@@ -91,6 +91,8 @@ def fitted_term(finding: Finding, chart: Chart, inputs: Inputs, sign: int) -> Fi
         ]
         what = f"a {'curve' if len(ways) == 1 else 'surface'} {' and '.join(ways)}"
         what += "".join(f" for each {name}" for name in names[len(ways) :])
+    elif finding.kind == "quadratic":
+        what = "a parabola"
     elif finding.kind == "linear":
         what = "linear"
     elif finding.kind == "levels":

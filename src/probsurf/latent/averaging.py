@@ -50,6 +50,7 @@ def _candidates(surface: Surface, peak: Peak) -> Iterator[tuple[Array, float, sl
         is_small = isinstance(term, Smooth | Multilevel) and 0 < term.n_weights < _MOST_WEIGHTS
         if (
             is_small
+            and not (isinstance(term, Smooth) and term.least_amplitude)
             and peak.fit.explained(k) < _FAINT
             and peak.fit.contribution(k).std(axis=0).max() < _LARGE
         ):

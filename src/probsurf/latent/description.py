@@ -9,13 +9,13 @@ from probsurf.data.checks import Array
 from probsurf.latent.chart import Chart
 from probsurf.latent.coefficients import linear_slopes
 from probsurf.latent.rows import Rows
-from probsurf.latent.surface import Surface, contributions
-from probsurf.latent.terms import Coefficients, Multilevel, Smooth
+from probsurf.latent.surface import Surface
+from probsurf.latent.terms import Coefficients, Multilevel, Parabolas, Smooth
 from probsurf.latent.terms.mesh import Free
 from probsurf.sums import Placement
 
 MATTERS = 0.1  # a size that moves a probability of ½ by 0.025
-KINDS = ("slope", "smooth", "rough", "levels", "linear", "monotone")
+KINDS = ("slope", "quadratic", "smooth", "rough", "levels", "linear", "monotone")
 _MEASURED = 1000  # rows, over which sizes are taken
 
 
@@ -59,11 +59,18 @@ def describe(chart: Chart, surface: Surface, rows: Rows, placement: Placement) -
         axes = np.searchsorted(slopes.axes, chart.axes[g])
         change = float(rises[axes[0], 0] * np.ptp(slopes.basis[axes[0]])) if rises[axes].size == 1 else None
         findings.append(Finding("slope", (g,), size(lines[:, axes] @ rises[axes]), change=change))
-    for term, values in zip(
-        others, contributions(surface.model, numbering, surface.mean, points, placement)[1:], strict=True
-    ):
+    for term, place in zip(others, numbering.places[1:], strict=True):
         if isinstance(term, Coefficients | Free):
             continue
+        weights = surface.mean[:, place].T
+        if isinstance(term, Parabolas):
+            squares = term.features(points, placement).values
+            findings += [
+                Finding("quadratic", (int(g),), size(squares[:, [j]] * weights[j]))
+                for j, g in enumerate(chart.part_of[term.axes])
+            ]
+            continue
+        values = term.combine(points, placement, weights)
         parts, first_axes = np.unique(chart.part_of[term.axes], return_index=True)
         finding = "levels", tuple(parts.tolist()), size(values)
         if isinstance(term, Smooth | Multilevel):

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from probsurf.data.checks import Array
+from probsurf.data.reductions import total
 from probsurf.latent.chart import Chart
 from probsurf.latent.coefficients import coefficient_draws
 from probsurf.latent.description import Finding
@@ -15,12 +16,13 @@ from probsurf.latent.interpolation import interpolated
 from probsurf.latent.margins import beta_shapes
 from probsurf.latent.neighbourhoods import Neighbourhood
 from probsurf.latent.surface import Surface
+from probsurf.latent.terms import Trend
 from probsurf.posterior import BetaPosterior, View
 from probsurf.posterior.recording import Recording
 from probsurf.runtime.threads import blocks, run_all
 from probsurf.sums import Placement
 
-_UNKNOWN_TREND = 0.5  # an sd of how the slopes go on, beyond which a point is extrapolated
+_UNKNOWN_TREND = 0.5  # an sd of how the trends go on, beyond which a point is extrapolated
 _DRAWN_WEIGHTS = 2e7  # held at once: 160 MB
 
 
@@ -91,11 +93,12 @@ class Calibrated:
 
     def _shapes(self, x: Array, placement: Placement) -> tuple[Array, Array, Array]:
         """Return the two shapes of each class's Beta margin, and which points are extrapolated."""
-        points, slopes = self.chart.points(x), self.surface.model.terms[0]
+        points = self.chart.points(x)
+        trends = [k for k, term in enumerate(self.surface.model.terms) if isinstance(term, Trend)]
 
         def at(rows: slice) -> tuple[Array, Array]:
             found = self.surface.evaluate(points[rows], placement)
-            is_far = slopes.noise(points[rows], found.features[0]) > _UNKNOWN_TREND**2
+            is_far = total(found.noises[k] for k in trends) > _UNKNOWN_TREND**2
             return beta_shapes(found.total.mean.T, np.sqrt(found.total.variance).T), is_far
 
         shapes, far = zip(*run_all(at, self.surface.tasks(len(points)), "Predicting"), strict=True)

@@ -63,9 +63,8 @@ class Neighbourhood:
 def neighbourhoods(chart: Chart, findings: Sequence[Finding], points: Array) -> tuple[Neighbourhood, ...]:
     """Return a neighbourhood of the data's `points` for each set of inputs that matters, by its largest term."""
     ranges: dict[tuple[int, ...], tuple[float, ...]]
-    ranges = {
-        each.parts: (1.0,) for each in findings if each.kind in ("slope", "linear") and each.size > MATTERS
-    }
+    trends = "slope", "quadratic", "linear"
+    ranges = {each.parts: (1.0,) for each in findings if each.kind in trends and each.size > MATTERS}
     for each in sorted(findings, key=lambda each: each.size):
         if each.ranges and each.size > MATTERS:
             ranges[each.parts[: len(each.ranges)]] = each.ranges

@@ -12,6 +12,7 @@ from probsurf.data.reductions import one_of_each
 from probsurf.latent.climb import Peak, Start, climb
 from probsurf.latent.evidence import Fit, Model
 from probsurf.latent.likelihood import Likelihood
+from probsurf.latent.niches import niches
 from probsurf.latent.regression import regression, true_log_odds
 from probsurf.latent.rows import Rows, overall_log_odds
 from probsurf.latent.screening import Residuals
@@ -266,6 +267,7 @@ class Search:
         peak = self._improved(peak, lambda fit: stretches(fit, structure, self.placement), _MOST_STRETCHES)
         peak = self._improved(peak, self._additions, _MOST_ADDITIONS)
         peak = self._improved(peak, structure.joint, int(structure.is_free))
+        peak = self._improved(peak, lambda fit: niches(fit, structure.chart), 1)
         peak = self._improved(peak, structure.uneven, _MOST_ADDITIONS)
         peak = self._improved(peak, structure.rougher, _MOST_ADDITIONS)
         return climb(peak.fit.model, Start.at(peak), self.placement)

@@ -14,7 +14,7 @@ from probsurf.latent.fitted import Calibrated, Parameters
 from probsurf.latent.likelihood import Likelihood
 from probsurf.latent.neighbourhoods import Neighbourhood
 from probsurf.latent.surface import Surface
-from probsurf.latent.terms import Coefficients, Effects, Multilevel, Slopes, Smooth, Term
+from probsurf.latent.terms import Coefficients, Effects, Multilevel, Parabolas, Slopes, Smooth, Term, Trend
 from probsurf.latent.terms.mesh import Direction, Free, Mesh
 from probsurf.latent.terms.smooth import Centres
 from probsurf.latent.terms.splines import Splines
@@ -25,7 +25,7 @@ from probsurf.sums.kernels import NAMES, Kernel
 
 CLASSES = (
     *(Calibrated, Chart, Warp, Finding, Neighbourhood, Surface, Numbering, Model, Likelihood, Recording),
-    *(Slopes, Coefficients, Smooth, Centres, Kernel, Metric, Multilevel, Effects, Splines),
+    *(Slopes, Parabolas, Coefficients, Smooth, Centres, Kernel, Metric, Multilevel, Effects, Splines),
     *(Drawn, Parameters, Free, Mesh, Direction),
 )
 
@@ -87,10 +87,13 @@ def _check_mesh(mesh: Mesh, chart: Chart) -> None:
 def _check_term(term: Term, chart: Chart) -> None:
     n_axes = len(checked_array(term.axes, "A term's axes", (None,), "i", low=0, high=len(chart.part_of) - 1))
     match term:
-        case Slopes():
+        case Trend():
             checked_array(term.basis, "The slopes' basis along their axes", (n_axes, 2))
             checked_array(term.parameters, "The slopes' parameters", (n_axes,), high=50)
             checked_array(term.usual, "The slopes' usual sizes", (n_axes,), low=POSITIVE)
+            if isinstance(term, Parabolas):
+                checked_array(term.centre, "The parabolas' centre along their axes", (n_axes,))
+                checked_array(term.sd, "The parabolas' sd", (n_axes,), low=POSITIVE)
         case Coefficients():
             checked_array(term.basis, "The coefficients' basis along their axes", (2, n_axes))
             checked_array(term.basis[1], "The coefficients' sds", (n_axes,), low=POSITIVE)
@@ -109,6 +112,7 @@ def _check_term(term: Term, chart: Chart) -> None:
             checked_array(term.basis.metric.scales, "A term's scales", ends.shape, low=POSITIVE)
             checked_array(term.basis.points, "A term's points", (None, n_axes))
             checked_number(term.basis.kernel.code, "A term's kernel", low=0, high=len(NAMES) - 1, whole=True)
+            checked_number(term.least_amplitude, "A term's least amplitude", low=0)
             _check_parameters(term, 1 + len(ends), n_axes)
         case Multilevel():
             _check_splines(term.basis, n_axes)

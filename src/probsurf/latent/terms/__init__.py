@@ -4,7 +4,19 @@ from probsurf.latent.terms.base import Features, Term, Usage
 from probsurf.latent.terms.coefficients import Coefficients
 from probsurf.latent.terms.effects import Effects
 from probsurf.latent.terms.multilevel import Multilevel
-from probsurf.latent.terms.slopes import Slopes
+from probsurf.latent.terms.parabolas import Parabolas
+from probsurf.latent.terms.slopes import Slopes, Trend
 from probsurf.latent.terms.smooth import Smooth
 
-__all__ = ["Coefficients", "Effects", "Features", "Multilevel", "Slopes", "Smooth", "Term", "Usage"]
+__all__ = [
+    "Coefficients",
+    "Effects",
+    "Features",
+    "Multilevel",
+    "Parabolas",
+    "Slopes",
+    "Smooth",
+    "Term",
+    "Trend",
+    "Usage",
+]

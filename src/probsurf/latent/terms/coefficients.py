@@ -8,10 +8,10 @@ import numpy as np
 from probsurf.data.checks import Array
 from probsurf.latent.hyperpriors import Prior
 from probsurf.latent.terms.base import Features, Term
+from probsurf.latent.terms.slopes import FARTHEST
 from probsurf.sums import Placement
 
 _EFFECT_SD = 2.5  # log odds for one sd of the input: it only keeps separated classes finite
-_FARTHEST = 1e4  # ranges from the data, beyond which nothing more changes
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Coefficients(Term):
 
     def features(self, points: Array, placement: Placement) -> Features:
         """Return the standardised inputs."""
-        x = np.clip(points[:, self.axes] - self.basis[0], -_FARTHEST, _FARTHEST)
+        x = np.clip(points[:, self.axes] - self.basis[0], -FARTHEST, FARTHEST)
         return Features(x / self.basis[1], np.empty((len(x), 0)))
 
     def precision(self) -> tuple[Array, float]:

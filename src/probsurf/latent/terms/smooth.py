@@ -69,6 +69,7 @@ class Smooth(Term):
 
     The coordinates up to each of `ends` are one part. With K the kernel at the basis's own parameters, and L Lᵀ
     its matrix at the centres z, the features are L⁻¹ K(z, x). Other parameters change only the weights' prior.
+    A term with a `least_amplitude` is taken to be there, whatever the evidence.
     """
 
     basis: Centres
@@ -76,6 +77,7 @@ class Smooth(Term):
     kernel: Kernel
     usual_amplitude: float
     most_centres: int
+    least_amplitude: float = 0.0
 
     @classmethod
     def over(
@@ -127,7 +129,10 @@ class Smooth(Term):
         usual = np.log(_USUAL_SCALE * np.sqrt(len(self.ends)))
         scales = [Prior(usual, _SCALE_SD, low, np.log(_LONGEST)) for low in shortest]
         uneven = [UNIT_NORMAL] * len(self.parameters[self._uneven])
-        return [amplitude(self.usual_amplitude, _AMPLITUDE_SD, AMPLITUDE_RATE), *scales, *uneven]
+        size = amplitude(self.usual_amplitude, _AMPLITUDE_SD, AMPLITUDE_RATE)
+        if self.least_amplitude:
+            size = size._replace(low=np.log(self.least_amplitude))
+        return [size, *scales, *uneven]
 
     @property
     def n_weights(self) -> int:
