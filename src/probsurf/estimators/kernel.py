@@ -31,6 +31,7 @@ class KernelEstimator(DecidingEstimator):
     algorithm: str
     space: Any
     device: str
+    _fits_on_cluster = True
 
     @abstractmethod
     def _update(self, before: Self) -> None:
@@ -56,6 +57,8 @@ class KernelEstimator(DecidingEstimator):
         return Placement(self.algorithm, self.device)
 
     def _begin_on_cluster(self, X: Any, y: Any, trials: Any, sample_weight: Any, classes: Any) -> None:
+        if not self._fits_on_cluster:
+            super()._begin_on_cluster(X, y, trials, sample_weight, classes)  # which refuses
         from probsurf.cluster.blocks import with_types_restored
         from probsurf.cluster.ingest import ingest
 
@@ -120,27 +123,26 @@ class KernelEstimator(DecidingEstimator):
                 )
             self._check_settings_kept()
             self._check_successes(trials)
-            before, old = copy(self), self._training
-            if not old.data.in_memory:
-                raise ValueError("partial_fit needs the earlier rows in memory, but they were on a cluster.")
-            table = self._read_table(X, allow_empty=True)
-            inputs, parts = old.inputs.extended(table), old.space.parts
-            x = np.concatenate([old.rows.x, wrap(inputs.encode(table), parts, inputs.names)])
-            outcome = read_outcome(
-                y, trials, sample_weight, self.classes_, len(table), replicates=self._keeps_replicates
-            )
-            counts = np.concatenate([old.rows.counts, outcome.counts])
-            replicate = join_masks([old.rows.replicate, outcome.replicate], [len(old.rows), len(table)])
-            exposures = None
-            if (
-                exposure := self._read_exposure(exposure, len(table))
-            ) is not None or old.rows.exposure is not None:
-                exposures = np.append(
-                    old.rows.exposures, np.ones(len(table)) if exposure is None else exposure
-                )
-            space, data = locate(x, counts, parts, self._bounds(), replicate, exposures)
-            self._set_training(
-                replace(old, inputs=inputs, space=space, data=data, counted=old.counted or outcome.counted)
-            )
+            before = copy(self)
+            self._set_training(self._extended_training(X, y, trials, sample_weight, exposure))
             self._update(before)
         return self
+
+    def _extended_training(self, X: Any, y: Any, trials: Any, sample_weight: Any, exposure: Any) -> Training:
+        """Return the training data with more rows."""
+        old = self._training
+        if not old.data.in_memory:
+            raise ValueError("partial_fit needs the earlier rows in memory, but they were on a cluster.")
+        table = self._read_table(X, allow_empty=True)
+        inputs, parts = old.inputs.extended(table), old.space.parts
+        x = np.concatenate([old.rows.x, wrap(inputs.encode(table), parts, inputs.names)])
+        outcome = read_outcome(
+            y, trials, sample_weight, self.classes_, len(table), replicates=self._keeps_replicates
+        )
+        counts = np.concatenate([old.rows.counts, outcome.counts])
+        replicate = join_masks([old.rows.replicate, outcome.replicate], [len(old.rows), len(table)])
+        exposure = self._read_exposure(exposure, len(table))
+        if exposure is not None or old.rows.exposure is not None:
+            exposure = np.append(old.rows.exposures, np.ones(len(table)) if exposure is None else exposure)
+        space, data = locate(x, counts, parts, self._bounds(), replicate, exposure)
+        return replace(old, inputs=inputs, space=space, data=data, counted=old.counted or outcome.counted)

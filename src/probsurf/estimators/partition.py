@@ -40,6 +40,7 @@ from probsurf.posterior import DrawBlock, DrawPosterior, View
 from probsurf.runtime.threads import use_threads
 
 MAX_KEPT = 1 << 29  # coefficients over all the kept draws: two gigabytes
+_LEAST_ALPHA, _MOST_CHAINS = 1e-6, 256
 
 
 def _check_kept(n_coefficients: int) -> None:
@@ -167,20 +168,23 @@ class PartitionOfUnityClassifier(DecidingEstimator):
         check_size(2**d, f"In {d} inputs even the basis of degree 1")
         return ladders(kinds, d, len(self._training.rows))
 
-    def _select(self, rng: np.random.Generator) -> Candidate:
-        degrees, seed = self._degrees(), rng.integers(2**63)
+    def _alphas(self) -> list[float]:
+        """Return the concentrations to choose among."""
         if self.alpha != "auto":
-            alphas = [positive(self.alpha, "alpha")]
-            if alphas[0] < 1e-6:
+            if (alpha := positive(self.alpha, "alpha")) < _LEAST_ALPHA:
                 raise ValueError(f"alpha must be at least 1e-6, not {self.alpha!r}.")
-        elif self.basis == "sharp":
-            alphas = [SHARP_ALPHA]
-        else:  # below ½ only the collapsed sampler mixes well
-            alphas = [alpha for alpha in ALPHAS if alpha >= 0.5 or has_few_trials(self._training.rows)]
-        self.evidence_: dict[Candidate, float] = {}
+            return [alpha]
+        if self.basis == "sharp":
+            return [SHARP_ALPHA]
+        is_collapsed = has_few_trials(self._training.rows)
+        return [alpha for alpha in ALPHAS if is_collapsed or alpha >= sampling.LEAST_HAMILTONIAN_ALPHA]
+
+    def _select(self, rng: np.random.Generator) -> tuple[Candidate, dict[Candidate, float]]:
+        """Return the best candidate, and the log evidence of all that were judged."""
+        degrees, alphas, seed = self._degrees(), self._alphas(), rng.integers(2**63)
         if len(alphas) == sum(map(len, degrees.values())) == 1:
             ((kind, (degree,)),) = degrees.items()
-            return Candidate(kind, degree, alphas[0])
+            return Candidate(kind, degree, alphas[0]), {}
 
         def judge(candidate: Candidate) -> float:  # one seed for all, so that their errors partly cancel
             return log_evidence(self._target(candidate), np.random.default_rng(seed))
@@ -189,13 +193,13 @@ class PartitionOfUnityClassifier(DecidingEstimator):
             judge, degrees, alphas, lambda each: len(alphas) == 1 or sampling.mixes_well(self._target(each))
         )
         search.run()
-        self.evidence_ = search.evidence
         if self.degree == self.alpha == "auto" and self.basis != "sharp" and not callable(self.basis):
             add_centred(search, self._training.rows.totals)
-        is_open = self.basis == self.degree == self.alpha == self.sampler == "auto"
-        return sharper(search, self._training.rows, self._n_varying) if is_open else search.best()
+        is_all_auto = self.basis == self.degree == self.alpha == self.sampler == "auto"
+        best = sharper(search, self._training.rows, self._n_varying) if is_all_auto else search.best()
+        return best, search.evidence
 
-    def _fit(self) -> None:
+    def _check_sampler_and_bounds(self) -> None:
         one_of(self.sampler, "sampler", ("auto", "metropolis"))
         if self.sampler == "metropolis" and self.basis == "sharp":
             raise ValueError("sampler='metropolis' cannot sample basis='sharp'. Use sampler='auto'.")
@@ -209,18 +213,20 @@ class PartitionOfUnityClassifier(DecidingEstimator):
             raise ValueError(
                 f"No row lies inside bounds, {self.bounds_.tolist()}. They are in the units of X."
             )
-        n_chains = whole(self.n_chains, "n_chains", 1, 256)
+
+    def _fit(self) -> None:
+        self._check_sampler_and_bounds()
+        n_chains = whole(self.n_chains, "n_chains", 1, _MOST_CHAINS)
         rng = generator(self.random_state)
         n_draws = None if self.n_draws is None else whole(self.n_draws, "n_draws")
-        _check_kept(
-            n_chains * (n_draws or 0) * len(self.classes_)
-        )  # with one function: no need to choose first
-        self._choose(self._select(rng))
+        # Draws that are too many even for one function are refused before the search.
+        _check_kept(n_chains * (n_draws or 0) * len(self.classes_))
+        self._choose(*self._select(rng))
         wanted = sampling.effective_draws_wanted(self._target(self._chosen))
         self.sampler_, run = self._sample(self._chosen, n_chains, n_draws, rng)
         # Half of the posterior's draws are the chosen basis's, and a quarter each come from two finer ones.
-        is_open = self.degree == "auto" and not callable(self.basis)
-        others = finer(self._chosen, self._n_varying) if is_open and run.draws.shape[1] >= 4 else []
+        mixes_degrees = self.degree == "auto" and not callable(self.basis)
+        others = finer(self._chosen, self._n_varying) if mixes_degrees and run.draws.shape[1] >= 4 else []
         self._keep(
             run,
             [(each, self._sample(each, n_chains, run.draws.shape[1] // 4, rng)[1].draws) for each in others],
@@ -233,10 +239,10 @@ class PartitionOfUnityClassifier(DecidingEstimator):
                 stacklevel=3,
             )
 
-    def _choose(self, chosen: Candidate) -> None:
+    def _choose(self, chosen: Candidate, evidence: dict[Candidate, float]) -> None:
         self._chosen, self._basis = chosen, self._make_basis(chosen.basis, chosen.degree)
         self.basis_, self.degree_, self.alpha_ = chosen
-        self.degree_posterior_ = degree_posterior(self.evidence_, chosen)
+        self.evidence_, self.degree_posterior_ = evidence, degree_posterior(evidence, chosen)
 
     def _sample(
         self, candidate: Candidate, n_chains: int, n_draws: int | None, rng: np.random.Generator
@@ -338,9 +344,9 @@ class PartitionOfUnityClassifier(DecidingEstimator):
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.evidence_ = {Candidate(**each["candidate"]): each["log_evidence"] for each in state["evidence"]}
+        evidence = {Candidate(**each["candidate"]): each["log_evidence"] for each in state["evidence"]}
         self.sampler_, run = state["sampler"], state["run"]
-        self._choose(self._checked(state["chosen"], run.draws, "chosen", "run.draws"))
+        self._choose(self._checked(state["chosen"], run.draws, "chosen", "run.draws"), evidence)
         finer_draws = [
             (self._checked(each["candidate"], each["draws"], "finer.candidate", "finer.draws"), each["draws"])
             for each in state["finer"]

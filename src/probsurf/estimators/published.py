@@ -28,6 +28,7 @@ NEEDS_ITS_ROWS = (
     "This model needs its rows, and so its cluster, to predict, and cannot be saved. Only a built-in kernel over at "
     "most three coordinates, with no categories, reduces to a grid. The calibrated model can always be saved."
 )
+_USUAL_BOUND = 1e-5  # on the error of a posterior mean, which every algorithm keeps
 
 
 class PublishedProcess(KernelEstimator):
@@ -86,7 +87,7 @@ class PublishedProcess(KernelEstimator):
         self._grids = {name: grid for name, grid in grids.items() if grid} if all(grids.values()) else {}
         if self._grids:
             self._losses[self.loss] = self.loss_  # while the rows are still there
-        if self._grids and self.error_bound_ <= 1e-5:
+        if self._grids and self.error_bound_ <= _USUAL_BOUND:
             self.keep_grids_alone()
 
     def keep_grids_alone(self) -> None:
@@ -96,13 +97,13 @@ class PublishedProcess(KernelEstimator):
             raise ValueError(NEEDS_ITS_ROWS)
         if not isinstance(self._training.data, Abridged):
             self._set_training(replace(self._training, data=Abridged.of(self._training.data)))
-        self._set_process(self._process.answered_by(self._training.data, self._grids))
+        self._set_process(replace(self._process, data=self._training.data, stand_ins=self._grids))
 
     @property
     def error_bound_(self) -> float:
         """The most by which a posterior mean can differ from the exact one, once saved and loaded."""
         self.check_fitted()
-        return sum(grid.error_bound for grid in self._grids.values()) if self._grids else 1e-5
+        return sum(grid.error_bound for grid in self._grids.values()) if self._grids else _USUAL_BOUND
 
     def _lazy_blocks(self, blocks: list[Any]) -> list[Any]:
         if self._training.data.in_memory or isinstance(self._training.data, Abridged):
@@ -124,7 +125,7 @@ class PublishedProcess(KernelEstimator):
         """Return the posterior at the rows of X, given there each of the sums that the process needs."""
         model = copy(self)
         stand_ins = {name: lambda *_, values=values: values.copy() for name, values in sums.items()}
-        model._set_process(self._process.answered_by(self._training.data, stand_ins))
+        model._set_process(replace(self._process, stand_ins=stand_ins))
         return model.posterior(X)
 
     def _update(self, before: Self) -> None:
@@ -147,9 +148,8 @@ class PublishedProcess(KernelEstimator):
                 raise ValueError(
                     "With no trials there is nothing to tune on. Give lengthscale to start from the prior."
                 )
-            tuned, loss = tune(
-                criterion := Criterion(self._scored, self.loss), space.metric, kernel, self.isotropic
-            )
+            criterion = Criterion(self._scored, self.loss)
+            tuned, loss = tune(criterion, space.metric, kernel, self.isotropic)
             if criterion.is_large:  # an estimate in any case, so not worth another pass
                 self._losses[self.loss] = loss
             lengthscale = space.lengthscale(tuned.scales)
@@ -181,7 +181,8 @@ class PublishedProcess(KernelEstimator):
 
     def _make_prior(self) -> priors.Prior:
         priors.check_arguments(self.prior, self.prior_mean, self.prior_strength)
-        training, totals, strength = self._training, self._training.data.totals, self.prior_strength or 2.0
+        training, totals = self._training, self._training.data.totals
+        strength = self.prior_strength or priors.DEFAULT_STRENGTH
         if callable(self.prior):
             return priors.Given(self.prior, training.present, len(totals))
         if self.prior == "noninformative":

@@ -9,7 +9,6 @@ from scipy.spatial import KDTree
 from probsurf.data.checks import Array, generator, positive, whole
 from probsurf.data.fields import checked_array, expect
 from probsurf.data.locations import Locations
-from probsurf.estimators.base import Estimator
 from probsurf.estimators.published import PublishedProcess
 from probsurf.estimators.training import Training
 from probsurf.process.twin import TwinProcess, covering_radius, default_sizes, euclidean
@@ -20,7 +19,8 @@ from probsurf.process.update import Process
 class TwinProcessEstimator(PublishedProcess):
     """The one implementation behind both Twin estimators."""
 
-    _subset_x: Array | None
+    _subset_x: Array | None  # the global subset's encoded inputs; None until they are given or chosen
+    _fits_on_cluster = False
 
     def __init__(
         self,
@@ -86,8 +86,6 @@ class TwinProcessEstimator(PublishedProcess):
             if not (are_indices and 0 <= rows.min() <= rows.max() < len(x)):
                 raise ValueError(f"global_subset must be a size, or row indices from 0 to {len(x) - 1}.")
             self._subset_x = x[rows]
-
-    _begin_on_cluster = Estimator._begin_on_cluster
 
     def _set_training(self, training: Training) -> None:
         super()._set_training(training)

@@ -17,10 +17,14 @@ from probsurf.runtime.progress import progress
 from probsurf.runtime.threads import blocks, run_all
 
 RHAT = 1.01
+LEAST_HAMILTONIAN_ALPHA = 0.5  # below it the density on the spheres has poles, and trajectories mix badly
 WORK_CAP = 120e9  # by the chains' own estimates of their cost: about two minutes of one core
 _FEW_TRIALS, _TRIALS_PER_FUNCTION = 1000, 50  # either leaves the collapsed sampler a few seconds' work
 _MOST_ROUNDS = 8
 _SLICE = 1e8  # of work between two chances of Ctrl-C
+_MOST_COLLAPSED_TRIALS = 1e7  # each chain holds an assignment for every one
+_POLE_PENALTY = 50  # on the cost of trajectories, below `LEAST_HAMILTONIAN_ALPHA`
+_PILOT_DRAWS = 96  # from which warm-up estimates the autocorrelation time
 
 
 def effective_draws_wanted(target: Target) -> int:
@@ -38,7 +42,7 @@ def mixes_well(target: Target) -> bool:
 
     Below alpha = ½ only the collapsed sampler serves, and it needs steps in proportion to each function's trials.
     """
-    if target.alphas.min() >= 0.5:
+    if target.alphas.min() >= LEAST_HAMILTONIAN_ALPHA:
         return True
     return bool(
         target.data.totals.sum() <= max(_FEW_TRIALS, _TRIALS_PER_FUNCTION * target.design.n_functions)
@@ -53,13 +57,15 @@ def choose(target: Target, sampler: str, kappa: float | None) -> tuple[str, Samp
     guide = pooled_terms(target) or exact
     if target.basis.is_sharp:
         return "hamiltonian", partial(HamiltonianChain, target, exact, guide)
-    # To forget where they were, assignments need steps in proportion to a function's trials, and a trajectory
-    # needs leaps in proportion to the square root. Below alpha = ½ the spheres' density has poles.
+    # Rough nanoseconds for an independent draw. Assignments need steps in proportion to the trials of a busy
+    # function, and a trajectory needs leapfrog steps in proportion to their square root.
     trials = target.data.totals.sum()
     each = float(np.quantile(target.shares.sum(axis=1), 0.9))
     collapsed = 7 * trials * (2 + 0.4 * each)
     hamiltonian = 4 * (4e4 + exact.cost + (guide.cost + 8 * target.shares.size) * (3 + np.sqrt(each)))
-    if is_countable(target.data, 1e7) and collapsed < hamiltonian * (1 if target.alphas.min() >= 0.5 else 50):
+    if target.alphas.min() < LEAST_HAMILTONIAN_ALPHA:
+        hamiltonian *= _POLE_PENALTY
+    if is_countable(target.data, _MOST_COLLAPSED_TRIALS) and collapsed < hamiltonian:
         return "collapsed", partial(CollapsedChain, target, Trials.of(target))
     return "hamiltonian", partial(HamiltonianChain, target, exact, guide)
 
@@ -122,9 +128,9 @@ def warm_up(chains: list[Chain], probes: Array) -> float:
         run_all(lambda chain: chain.warm_up(30), chains)
     thin = 1
     while True:
-        draws = _advance(chains, 96, thin)
+        draws = _advance(chains, _PILOT_DRAWS, thin)
         time = float(np.quantile(_batch_times(_series(draws, probes)), 0.95))
-        if time < 5 or 4 * 96 * thin * sum(chain.cost for chain in chains) > WORK_CAP / 10:
+        if time < 5 or 4 * _PILOT_DRAWS * thin * sum(chain.cost for chain in chains) > WORK_CAP / 10:
             return time * thin
         thin *= 4
 

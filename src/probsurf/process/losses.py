@@ -15,6 +15,7 @@ from probsurf.sums.kernels import Kernel
 
 EXACT_LOCATIONS = 10_000  # up to here every location is scored; beyond, a sample, against all the others
 _CLIP = 1e-10
+_CLEAR_ERRORS, _CLEAR_LOG_RATIO = 3, 10  # a gain beyond chance: in standard errors, and in log likelihood
 
 
 def brier(p: Array, observed: Array, trial: Array | float) -> tuple[Array, Array, Array]:
@@ -22,10 +23,10 @@ def brier(p: Array, observed: Array, trial: Array | float) -> tuple[Array, Array
 
     Classes run down the first axis. Each trial is scored against p with `trial` taken off its own class.
     """
-    miss, unmatched = p - observed, 1 - (observed * p).sum(axis=0)
+    residual, unmatched = p - observed, 1 - (observed * p).sum(axis=0)
     share = 0.5 if len(p) == 2 else 1.0
-    error = (miss * miss).sum(axis=0) + trial * (2 * unmatched + trial)
-    return share * error, 2 * share * (miss - trial * observed), 2 * share * (unmatched + trial)
+    error = (residual * residual).sum(axis=0) + trial * (2 * unmatched + trial)
+    return share * error, 2 * share * (residual - trial * observed), 2 * share * (unmatched + trial)
 
 
 def cross_entropy(p: Array, observed: Array, trial: Array | float) -> tuple[Array, Array, Array]:
@@ -70,8 +71,8 @@ def _sample_size(process: Process) -> int:
 class Criterion:
     """One loss of one process, as a function of its metric."""
 
-    def __init__(self, process: Process, loss: str, most_scored: int | None = None) -> None:
-        scored = sample(process.data, most_scored or _sample_size(process), by_trials=loss == "deviance")
+    def __init__(self, process: Process, loss: str) -> None:
+        scored = sample(process.data, _sample_size(process), by_trials=loss == "deviance")
         self.locations, self.is_large = scored.locations, len(process.data) > EXACT_LOCATIONS
         self.prior_is_fitted = isinstance(process.prior, Empirical)
         trials = self.locations.trials
@@ -80,17 +81,19 @@ class Criterion:
         self._observed = np.ascontiguousarray(self.locations.counts.T / trials)
         self._saturated = float(self._loss(self._observed, self._observed, 0.0)[0] @ self._weights)
         self._trials = trials.sum() if loss == "deviance" else 0  # times the deviance, a log likelihood
-        self._few = NEXT_TO_NO_DATA * np.median(trials)
+        self._least_support = NEXT_TO_NO_DATA * np.median(trials)
         self._left_out = LeaveOneOut(process, scored)
 
     def noise(self, score: Score) -> float:
-        """Return about what one useless parameter would gain: twice a location's share of the misfit."""
+        """Return 2 (loss − saturated loss) / locations: Akaike's penalty for one parameter, in units of the loss."""
         return 2 * max(score.loss - self._saturated, 0) / len(self.locations)
 
     def is_far_better(self, score: Score, other: Score) -> bool:
         """Say whether a loss is lower by more than chance: between locations, or else between trials."""
+        if score.gain_over(other) > _CLEAR_ERRORS:
+            return True
         gain = other.loss - score.loss
-        return score.gain_over(other) > 3 or (self._trials * gain > 10 and gain > 2 * self.noise(score))
+        return self._trials * gain > _CLEAR_LOG_RATIO and gain > 2 * self.noise(score)
 
     def loss(self, metric: Metric, factor: float) -> float:
         """Return the loss with the length scales multiplied by `factor`: to rounding, unless it is sampled."""
@@ -108,5 +111,5 @@ class Criterion:
             by_total, scale = -(by_p * p).sum(axis=0) - by_trial * trial, self._weights / total
             gradient = alpha[1:].reshape(len(alpha) - 1, -1) @ ((by_p + by_total) * scale).ravel()
             gradient += held_out.trial[1:] @ ((by_trial - by_total) * scale)
-        supported = np.count_nonzero(held_out.support > self._few) / len(total)
+        supported = np.count_nonzero(held_out.support > self._least_support) / len(total)
         return Score(float(terms.sum()), terms, gradient, supported)

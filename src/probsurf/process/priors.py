@@ -10,6 +10,9 @@ from probsurf.data.checks import Array, as_floats, one_of, positive, require
 from probsurf.data.locations import Locations
 
 NAMES = ("empirical", "noninformative", "fixed", "adaptive")
+DEFAULT_STRENGTH = 2.0  # of the fixed and the adaptive prior: the total of a uniform Beta
+# The adaptive prior's floors: on the total weight that scales it, on the one that divides its sums, and on a count.
+_LEAST_SCALE, _LEAST_DIVISOR, _LEAST_COUNT = 1e-3, 1e-6, 0.01
 
 
 @dataclass(frozen=True)
@@ -79,16 +82,22 @@ class Adaptive:
     """Counts that follow the kernel-weighted proportions. This uses the data twice."""
 
     strength: float
-    floor = 0.02
+    floor = 2 * _LEAST_COUNT
+
+    @property
+    def greatest_gain(self) -> float:
+        """The most by which `from_sums` magnifies an error in the sums."""
+        return round(_LEAST_SCALE / _LEAST_DIVISOR) * self.strength
 
     def from_sums(self, sums: Array) -> Array:
         """Turn sums of the observed proportions, and their derivatives, into prior counts and theirs."""
         weight = sums.sum(axis=1, keepdims=True)
-        above, below = np.maximum(weight[0], 1e-3), np.maximum(weight[0], 1e-6)
-        counts = sums * (self.strength * above / below)
-        counts[1:] += counts[0] * weight[1:] * ((weight[0] > 1e-3) / above - (weight[0] > 1e-6) / below)
-        counts[1:] *= counts[0] > 0.01
-        np.maximum(counts[0], 0.01, out=counts[0])
+        scale, divisor = np.maximum(weight[0], _LEAST_SCALE), np.maximum(weight[0], _LEAST_DIVISOR)
+        counts = sums * (self.strength * scale / divisor)
+        log_slope = (weight[0] > _LEAST_SCALE) / scale - (weight[0] > _LEAST_DIVISOR) / divisor
+        counts[1:] += counts[0] * weight[1:] * log_slope
+        counts[1:] *= counts[0] > _LEAST_COUNT
+        np.maximum(counts[0], _LEAST_COUNT, out=counts[0])
         return counts
 
 

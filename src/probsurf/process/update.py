@@ -1,7 +1,7 @@
 """The kernel update: alpha(x) = alpha_0(x) + c(x) · Σ_i k_i Y_i."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from probsurf.sums import FINE, KernelSums, Own, Placement, Tolerance
 from probsurf.sums.kernels import AnyKernel
 
 Columns = Callable[[Locations], Array]
+Sums = Callable[[Array, Metric], Array]  # from points to ``(1, columns, points)``
 
 
 def _counts(part: Locations) -> Array:
@@ -33,7 +34,10 @@ def _proportions(part: Locations) -> Array:
 
 @dataclass(frozen=True)
 class Process:
-    """A kernel process, short of its length scales. `unit` is the metric of the unit box."""
+    """A kernel process, short of its length scales. `unit` is the metric of the unit box.
+
+    With `stand_ins` for the sums that it `needs`, it predicts without the rows.
+    """
 
     data: Data
     kernel: AnyKernel
@@ -41,6 +45,7 @@ class Process:
     use_shepard: bool
     unit: Metric
     placement: Placement
+    stand_ins: Mapping[str, Sums] | None = field(default=None, kw_only=True)
 
     def _sums_of(self, columns: Columns, floor: float) -> KernelSums:
         return self.placement.sums(self.data, columns, self.kernel, len(self.data.totals), floor)
@@ -49,12 +54,6 @@ class Process:
         """Return the sums that a prediction takes, by name."""
         adaptive = {"proportion_sums": self.proportion_sums} if isinstance(self.prior, Adaptive) else {}
         return {"count_sums": self.count_sums} | adaptive
-
-    def answered_by(self, data: Data, sums: Mapping[str, Callable[[Array, Metric], Array]]) -> "Process":
-        """Return this process with stand-ins for the sums that it `needs`, so that it does without the rows."""
-        process = replace(self, data=data)
-        process.__dict__.update(sums)  # where the cached properties look first
-        return process
 
     def _largest_weight(self, points: Array, metric: Metric) -> Array:
         return shepard.largest_weight(self.data, points, np.full(len(points), -1), metric, self.kernel, False)
@@ -78,20 +77,21 @@ class Process:
 
     @cached_property
     def proportion_sums(self) -> KernelSums:
-        """The sums that the adaptive prior needs. It magnifies them up to a thousand times its strength."""
+        """The sums that the adaptive prior needs. Their floor allows for how much it magnifies an error."""
         assert isinstance(self.prior, Adaptive)
-        return self._sums_of(_proportions, self.prior.floor / (1e3 * self.prior.strength))
+        return self._sums_of(_proportions, self.prior.floor / self.prior.greatest_gain)
 
     def alpha(self, x: Array, points: Array, metric: Metric) -> tuple[Array, Array]:
         """Return the Dirichlet's parameters ``(points, classes)``, and which points are extrapolated."""
-        sums = self.count_sums(points, metric)
+        named = self.stand_ins or self.needs()
+        sums = named["count_sums"](points, metric)
         counts, weight = sums[:, :-1], sums[0, -1]
         if self.use_shepard:
             counts = shepard.rescale(
                 counts, self._largest_weight(points, metric), self.interpolated_trials.at(points)
             )
         if isinstance(self.prior, Adaptive):
-            counts += self.prior.from_sums(self.proportion_sums(points, metric))
+            counts += self.prior.from_sums(named["proportion_sums"](points, metric))
         else:
             counts += self.prior.at(x)
         return counts[0].T, weight < NEXT_TO_NO_DATA
@@ -145,9 +145,8 @@ class LeaveOneOut:
             _is_alone(self._points, process.data, process.unit) & (locations.trials > 1)
         )
         self._kept = locations.counts[self._alone].T
-        self._trial = self._kept.min(
-            axis=0, where=self._kept > 0, initial=1
-        )  # weights can make it less than 1
+        # Weights can make a trial count for less than 1.
+        self._trial = self._kept.min(axis=0, where=self._kept > 0, initial=1)
         if not isinstance(process.prior, Adaptive):
             self._prior_counts = process.prior.without(locations)
         if process.use_shepard:
