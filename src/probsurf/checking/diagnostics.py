@@ -12,7 +12,7 @@ True
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from probsurf.estimators.base import Estimator
 from probsurf.latent.regression import true_log_odds
 from probsurf.latent.rows import Rows
 from probsurf.posterior.recording import Recording
+from probsurf.process.priors import smoothed_proportions
 from probsurf.runtime.progress import progress
 
 
@@ -90,46 +91,51 @@ class Comparison(dict[str, Check]):
 def _baseline(known: Locations, new: Locations, model: Estimator) -> Array:
     """Return each class's chance at new rows if the probability were the same everywhere, pools' sizes allowed for."""
     if known.exposure is None:
-        return np.tile((known.totals + 0.5) / (known.totals + 0.5).sum(), (len(new), 1))
+        return np.tile(smoothed_proportions(known.totals), (len(new), 1))
     pools = Recording(positive=model.view_of().positive or 0)
     log_odds = true_log_odds(Rows(known.points, known.counts, known.trials, exposure=known.exposure), pools)
     second = pools.chance(log_odds, new.exposures)[0]
     return np.column_stack([1 - second, second])
 
 
+class _Scored(NamedTuple):
+    """Held-out rows, merged as a fit merges them. Arrays are ``(rows, classes)``."""
+
+    counts: Array
+    predicted: Array
+    baseline: Array
+    is_covered: Array  # NaN where the counts are fractional
+
+
+def _scored(fitted: Estimator, known: Locations, new: Locations, level: float) -> _Scored | None:
+    """Return the predictions of a model that was fitted to the `known` rows, or None if the `new` have no trials."""
+    merged = locate(new.x, new.counts, fitted.training_.space.parts, None, new.replicate, new.exposure)[1]
+    if not len(merged):
+        return None
+    posterior = fitted.posterior_at(merged.x, replace(fitted.view(), positive=None))
+    is_covered = np.full(merged.counts.shape, np.nan)
+    if (merged.counts == np.floor(merged.counts)).all():
+        lower, upper = posterior.predictive(merged.trials, merged.exposure).interval(level)
+        is_covered[:] = (lower <= merged.counts) & (merged.counts <= upper)
+    predicted = posterior.predictive(1, merged.exposure).mean
+    return _Scored(merged.counts, predicted, _baseline(known, merged, fitted), is_covered)
+
+
 def _held_out(
     model: Estimator, rows: Locations, folds: Array, level: float
-) -> Iterator[tuple[Array, dict, tuple]]:
-    """Yield each fold's rows, their predictions, and its merged rows' counts, means, baseline and coverage."""
-    every_class, parts = replace(model.view(), positive=None), model.training_.space.parts
+) -> Iterator[tuple[Array, dict[str, Array], _Scored | None]]:
+    """Yield each fold's rows, their columns of `Check.held_out`, and what is scored."""
+    view = model.view()
     with progress("Cross-validating", folds.max() + 1) as advance:
         for test in (folds == fold for fold in range(folds.max() + 1)):
-            if not rows.trials[~test].any():
+            known, new = rows.take(~test), rows.take(test)
+            if not known.trials.any():
                 raise ValueError("All the trials are in one fold, so nothing is left to predict it from.")
-            fitted, own = model.refitted(rows.take(~test)), rows.take(test)
-            merged = locate(own.x, own.counts, parts, None, own.replicate, own.exposure)[1]
-            scored: tuple = ()
-            if len(merged):
-                posterior, inside = (
-                    fitted.posterior_at(merged.x, every_class),
-                    np.full(merged.counts.shape, np.nan),
-                )
-                if (merged.counts == np.floor(merged.counts)).all():
-                    lower, upper = posterior.predictive(merged.trials, merged.exposure).interval(level)
-                    inside[:] = (lower <= merged.counts) & (merged.counts <= upper)
-                scored = (
-                    merged.counts,
-                    posterior.predictive(1, merged.exposure).mean,
-                    _baseline(rows.take(~test), merged, model),
-                    inside,
-                )
-            posterior = fitted.posterior_at(own.x, view := model.view())
-            expected = (posterior.predictive(1, own.exposure).mean.T * own.trials).T
-            yield (
-                np.flatnonzero(test),
-                view.name_columns({"expected": expected}) | posterior.columns(level),
-                scored,
-            )
+            fitted = model.refitted(known)
+            posterior = fitted.posterior_at(new.x, view)
+            expected = (posterior.predictive(1, new.exposure).mean.T * new.trials).T
+            columns = view.name_columns({"expected": expected}) | posterior.columns(level)
+            yield np.flatnonzero(test), columns, _scored(fitted, known, new, level)
             advance()
 
 

@@ -69,10 +69,8 @@ def assign_folds(
     """Return each encoded row's fold. The rows of one place share one, or those of one block or one group."""
     whole(n_splits, "n_splits", least=2)
     if groups is None:
-        kind, units = (
-            "locations" if blocks is None else "blocks with data",
-            _units(x, inputs, parts, n_splits, blocks),
-        )
+        kind = "locations" if blocks is None else "blocks with data"
+        units = _units(x, inputs, parts, n_splits, blocks)
     elif blocks is None:
         kind, units = "groups", coded(groups, "groups", len(x))[1][:, None].astype(float)
     else:

@@ -8,6 +8,9 @@ import numpy as np
 from probsurf.data.checks import Array, as_floats, require
 
 _OUTLIER = 10  # a gross outlier is this many times the bulk's width beyond it
+OFF_GRID = (
+    0.381966  # the golden section: keeps the edges of cells off the round numbers where gridded data lie
+)
 
 
 def outlier_fences(x: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from probsurf.data.boxes import contains, extremes, outlier_fences
 from probsurf.data.checks import Array
 from probsurf.data.counts import row_totals
-from probsurf.data.replicates import join_masks, merge_people, place_starts, with_trials
+from probsurf.data.replicates import Rows, join_masks, merge_people, place_starts, with_trials
 from probsurf.data.space import Part, Space, across_date_line
 
 T = TypeVar("T")
@@ -124,6 +124,17 @@ class Data(Protocol):
         """Combine a function's results over the partitions, a few at a time, where they are."""
 
 
+def _with_exposure_column(rows: Rows, exposure: Array) -> Rows:
+    """Make replicates of the rows whose exposure is not 1, and append it to their counts, to be sorted with them.
+
+    The other rows get 0, which stays 0 when the people at a place are added up.
+    """
+    x, counts, replicate = rows
+    is_other = exposure != 1
+    counts = np.column_stack([counts, np.where(is_other, exposure, 0)])
+    return x, counts, is_other if replicate is None else is_other | replicate
+
+
 def locate(
     x: Array,
     counts: Array,
@@ -134,15 +145,10 @@ def locate(
 ) -> tuple[Space, Locations]:
     """Return the space and the locations of encoded, wrapped rows. All but the replicates merge by place."""
     rows = with_trials(x, counts, replicate)
-    if is_exposed := exposure is not None and bool((exposure != 1).any()):
-        assert exposure is not None
-        tried = exposure[row_totals(counts) > 0]
-        # It is sorted as one more column. That is 0 for the people, who are added up.
-        column, replicate = (
-            np.where(tried == 1, 0, tried),
-            (tried != 1) | (False if rows[2] is None else rows[2]),
-        )
-        rows = rows[0], np.column_stack([rows[1], column]), replicate
+    if exposure is not None and (exposure == 1).all():
+        exposure = None
+    if exposure is not None:
+        rows = _with_exposure_column(rows, exposure[row_totals(counts) > 0])
     full = extremes(rows[0]) if len(rows[0]) else np.zeros((x.shape[1], 2))
     rows, places = merge_people(*rows, full)
     box, fences = full, outlier_fences(places)
@@ -151,6 +157,9 @@ def locate(
         rows, places = merge_people(*rows, box)
     space = Space.around(parts, places, across_date_line(box, places, parts) if bounds is None else bounds)
     x, counts, replicate = rows
-    exposure = np.where(counts[:, -1] == 0, 1, counts[:, -1]) if is_exposed else None
-    counts = np.ascontiguousarray(counts[:, :-1]) if is_exposed else counts
+    if exposure is not None:
+        counts, exposure = (
+            np.ascontiguousarray(counts[:, :-1]),
+            np.where(counts[:, -1] == 0, 1, counts[:, -1]),
+        )
     return space, Locations(x, space.embed(x), counts, 0, replicate, exposure)

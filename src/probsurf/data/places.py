@@ -37,23 +37,21 @@ def are_degrees(names: Sequence[str], points: Array) -> bool:
 
 def place_columns(parts: Sequence[Part], names: Sequence[str]) -> list[int]:
     """Return the east and north inputs, known by their space or their names, or nothing."""
-    tied, named = (
-        [list(part.columns[:2]) for part in parts if len(part.columns) > 1],
-        named_coordinates(names),
-    )
-    return named if named and (not tied or set(named) == set(tied[0])) else tied[0] if tied else []
+    declared = next((list(part.columns[:2]) for part in parts if len(part.columns) > 1), [])
+    named = named_coordinates(names)
+    # Where both mean the same columns, the names say which of them is east.
+    return named if not declared or set(named) == set(declared) else declared
 
 
 def unlocated(sites: Array) -> Array:
     """Say which ``(n, 2)`` sites are at exactly (0, 0) and far from all others: the usual mark of no position."""
     is_zero = ~sites.any(axis=1)
-    if (
-        not is_zero.any()
-        or len(np.unique((others := sites[~is_zero])[:: len(sites) // 1000 + 1], axis=0)) < _FEWEST_OTHERS
-    ):
+    if not is_zero.any():
+        return is_zero
+    others = sites[~is_zero]
+    if len(np.unique(others[:: len(sites) // 1000 + 1], axis=0)) < _FEWEST_OTHERS:
         return np.zeros(len(sites), bool)
     box = extremes(others)
-    is_far = (
-        np.hypot(*others.T).min() > _FAR * np.hypot(*np.diff(box)[:, 0]) and (box[:, 0] * box[:, 1] > 0).any()
-    )
+    is_outside = (box[:, 0] * box[:, 1] > 0).any()
+    is_far = is_outside and np.hypot(*others.T).min() > _FAR * np.hypot(*np.diff(box)[:, 0])
     return np.asarray(is_zero & is_far)

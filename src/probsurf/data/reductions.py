@@ -1,38 +1,38 @@
 """Totals over all the locations, a block at a time, on all threads of wherever the data are."""
 
 from collections.abc import Callable, Iterable
-from functools import partial, reduce
+from functools import reduce
 
 import numpy as np
 
-from probsurf.data.boxes import extremes
+from probsurf.data.boxes import OFF_GRID, extremes
 from probsurf.data.checks import Array
 from probsurf.data.curve import group_equal_rows, merge
 from probsurf.data.locations import Data, Locations
 from probsurf.runtime.progress import progress
 from probsurf.runtime.threads import blocks, run_all
 
-_OFF_GRID = 0.381966  # keeps the edges of boxes off the round numbers where gridded data lie
-
 
 def add_over_blocks(data: Data, function: Callable[[Locations], Array], size: int, label: str) -> Array:
     """Return the sum of a function over blocks of all the locations, holding only a few terms at once."""
 
     def in_partition(part: Locations) -> Array:
-        total = np.zeros(())
+        running = np.zeros(())
         waves = blocks(len(part), 16 * size)
         with progress(label, len(waves)) as advance:
             for wave in map(part.take, waves):
-                total = total + sum(run_all(function, [wave.take(rows) for rows in blocks(len(wave), size)]))
+                running = running + sum(
+                    run_all(function, [wave.take(rows) for rows in blocks(len(wave), size)])
+                )
                 advance()
-        return total
+        return running
 
-    return data.reduce(in_partition, partial(reduce, np.add))
+    return data.reduce(in_partition, total)
 
 
 def boxes_of(points: Array, sides: Array | float) -> Array:
     """Return the whole-number coordinates of the box that each point is in. Boxes of half the side nest."""
-    return np.floor((points + _OFF_GRID) / sides)
+    return np.floor((points + OFF_GRID) / sides)
 
 
 def one_of_each(keys: Array) -> Array:

@@ -5,9 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from probsurf.data.boxes import OFF_GRID
 from probsurf.data.checks import Array
 from probsurf.data.locations import Data, Locations, T
 from probsurf.runtime.threads import blocks, run_all
+
+_CELLS = (
+    1048573  # to which `lottery` rounds a unit: a prime near 2²⁰, so that no regular grid lines up with them
+)
+_ABRIDGED_PLACES = 20_000
 
 
 def lottery(points: Array, positions: Array | None = None) -> Array:
@@ -16,7 +22,7 @@ def lottery(points: Array, positions: Array | None = None) -> Array:
     Coordinates are first rounded to about a millionth of the box, so that a change of units keeps the draw.
     With `positions`, each row's among those of its place, every row after a place's first gets a draw of its own.
     """
-    integers = np.floor(np.clip(points, -1e12, 1e12) * 1048573 + 0.381966).astype(np.int64)
+    integers = np.floor(np.clip(points, -1e12, 1e12) * _CELLS + OFF_GRID).astype(np.int64)
     draws = scramble(integers)
     if positions is not None:
         later = np.flatnonzero(positions)
@@ -58,7 +64,7 @@ class Abridged:
     @classmethod
     def of(cls, data: Data) -> "Abridged":
         """Return the abridgement of any data."""
-        picked = sample(data, 20_000, by_trials=True, pooled=True)
+        picked = sample(data, _ABRIDGED_PLACES, by_trials=True, pooled=True)
         return cls(
             replace(picked.locations, counts=picked.locations.counts / picked.chance[:, None]),
             len(data),

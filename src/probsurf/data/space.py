@@ -18,9 +18,11 @@ from probsurf.data.metric import Metric
 EARTH_RADIUS = 6371.0088  # km, the mean
 _KINDS = ("sphere", "plane", "log", "category")
 _FARTHEST = 1e60  # coordinates are clipped here, so that no squared distance overflows
-# On a log scale, a control at zero lies a step and a half below the least value, within these shares of the range. A
-# curve would wander in a wider gap. But one that is known to go on falling needs room, in natural logs and in ranges.
-_STEPS_TO_ZERO, _GAP_RANGE, _FAR_LOGS, _FAR_RANGES = 1.5, (0.1, 0.4), 7.0, 0.7
+# On a log scale, a control at zero lies a step and a half below the least value, but within these shares of the range,
+# since a curve would wander in a wider gap.
+_STEPS_TO_ZERO, _GAP_RANGE = 1.5, (0.1, 0.4)
+# With no control, or where the curve is known to go on falling, the gap is at least so many natural logs and ranges.
+_FAR_LOGS, _FAR_RANGES = 7.0, 0.7
 _LINEAR_SHARE = 1 / 8  # of a grid's steps go from zero to the least value
 
 
@@ -76,10 +78,11 @@ def read_parts(space: Any, table: Table) -> tuple[Part, ...]:
             raise ValueError(f"In space, {kind!r} takes {needed}; not {key!r}.")
         else:
             parts.append(Part(kind, columns))
-    for j in (j for j in first_columns(parts, "log") if table.columns[j].dtype.kind == "M"):
-        raise ValueError(
-            f"In space, 'log' needs an amount, but column {j} has dates. Give the time since a start."
-        )
+    for j in first_columns(parts, "log"):
+        if table.columns[j].dtype.kind == "M":
+            raise ValueError(
+                f"In space, 'log' needs an amount, but column {j} has dates. Give the time since a start."
+            )
     named = [j for part in parts for j in part.columns]
     if len(set(named)) < len(named):
         raise ValueError(f"space names a column twice: {space!r}.")
@@ -164,8 +167,8 @@ class Space:
 
     `box` is mapped to the unit box. `units` is, for each part, the length in X's units of one unit of its
     coordinates. `centres` is, for each part that is a sphere, the direction of the data. A log's unit is in natural
-    logs, and its coordinate is 0 at its `least` value above zero. Below that it levels off, and zero
-    is at minus its one of `gaps`.
+    logs, and its coordinate is 0 at its `least` value above zero. Below that it levels off, so that
+    zero in part g has the coordinate ``-gaps[g]``.
     """
 
     parts: tuple[Part, ...]
@@ -220,14 +223,8 @@ class Space:
 
     def least_of(self, j: int) -> float | None:
         """Return the least value above zero of a column on the log scale, or None for any other column."""
-        return next(
-            (
-                float(least)
-                for part, least in zip(self.parts, self.least, strict=True)
-                if part == Part("log", (j,))
-            ),
-            None,
-        )
+        part = Part("log", (j,))
+        return float(self.least[self.parts.index(part)]) if part in self.parts else None
 
     def steps(self, j: int, low: float, high: float, n: int) -> Array:
         """Return n values of a column that are evenly spread on its scale. From zero, a log's first few are even."""

@@ -3,10 +3,9 @@
 import numpy as np
 
 from probsurf.data.checks import Array
-from probsurf.decisions.estimates import Estimates
+from probsurf.decisions.estimates import Estimates, off_the_ends
 
 KINDS = ("difference", "ratio", "odds_ratio")
-_LEAST = 1e-16  # a draw may round to 0 or 1, and a ratio must stay finite
 
 
 def compared(both: Estimates, kind: str, key: str, names: Array) -> Estimates:
@@ -16,6 +15,6 @@ def compared(both: Estimates, kind: str, key: str, names: Array) -> Estimates:
         mean, draws = np.subtract(*np.split(both.mean, 2)), np.subtract(*np.split(both.draws, 2, axis=1))
         return Estimates(both.view, key, names, mean, draws, share, (-1, 1))
     # One draw with a tiny divisor would rule the mean of the ratios, so the estimate is the ratio of the means.
-    p = np.clip(np.concatenate([both.mean[None], both.draws]), _LEAST, 1 - _LEAST)
+    p = off_the_ends(np.concatenate([both.mean[None], both.draws]))
     ratios = np.divide(*np.split(p if kind == "ratio" else p / (1 - p), 2, axis=1))
     return Estimates(both.view, key, names, ratios[0], ratios[1:], share, (0, np.inf))

@@ -6,11 +6,11 @@ from scipy.special import expit, logit
 from probsurf.data.boxes import extremes
 from probsurf.data.checks import Array
 from probsurf.data.curve import merge
+from probsurf.decisions.estimates import off_the_ends
 
 # The mean is taken over up to the first number of rows, and the draws over the second. Rows share nearly all of an
 # average's uncertainty, so a few hundred show it.
 MEAN_ROWS, DRAWN_ROWS = 4000, 400
-_LEAST = 1e-16  # a draw may round to 0 or 1
 
 
 def systematic_sample(shares: Array, n: int, start: float) -> tuple[Array, Array]:
@@ -35,5 +35,5 @@ def representative_rows(x: Array, weights: Array, most: int) -> tuple[Array, Arr
 
 def recentred(draws: Array, their_mean: Array, mean: Array) -> Array:
     """Return draws of an average over a sample, moved in log odds to the mean over more rows."""
-    draws, their_mean, mean = (logit(np.clip(each, _LEAST, 1 - _LEAST)) for each in (draws, their_mean, mean))
+    draws, their_mean, mean = (logit(off_the_ends(each)) for each in (draws, their_mean, mean))
     return np.asarray(expit(draws + (mean - their_mean)))

@@ -13,16 +13,18 @@ from probsurf.data.checks import Array, as_floats, generator, probability, requi
 
 MAX_DOSES, MAX_SIMULATED_COHORTS = 40, 10**8
 _N_CURVES = 8192  # from the prior; the posterior weights them
-# The prior: each step up multiplies the odds by about two. The sds are of the log of that rise in log odds, between
-# drugs and between one drug's steps. The target lies evenly among the doses, plus a logistic error
-# of this scale in steps, so that all of them may be too low or too high.
-_USUAL_RISE, _DRUG_SD, _STEP_SD, _STRAY = 0.75, 0.4, 0.4, 0.8
-_CLIFF_SHARE, _CLIFF = 0.04, 2.5  # of the steps rise by an exponential amount more, with this mean
+# The prior. Each step up adds about this to the log odds, and so doubles the odds.
+_USUAL_RISE = 0.75
+_DRUG_SD, _STEP_SD = 0.4, 0.4  # of the log of that rise: between drugs, and between one drug's steps
+_JUMP_SHARE, _JUMP_MEAN = 0.04, 2.5  # so many of the steps rise by an exponential amount more, with this mean
+# The target lies evenly among the doses, plus a logistic error of this scale in steps, so that all of them may be too
+# low or too high.
+_ERROR_SCALE = 0.8
+# A cohort gets the dose with the highest P(best) · P(no overdose)^a / (treated + c)^b, for these a, b and c. The
+# divisor shares patients among the doses that are in doubt, which tells them apart sooner.
+_SAFETY_POWER, _TREATED_POWER, _TREATED_OFFSET = 1.3, 1.5, 3
 # The highest dose tried is not chosen if its own patients make it this likely to pass the target.
-_TO_SHUN = 0.975
-# A cohort gets the dose with the highest P(best) · P(no overdose)^caution / (treated + head start)^spread. The divisor
-# shares patients among the doses that are in doubt, which tells them apart sooner.
-_CAUTION, _HEAD_START, _SPREAD = 1.3, 3, 1.5
+_TO_PASS_OVER = 0.975
 # A dose is closed, with all above it, once its own patients make it this likely to pass the target. Closing the lowest
 # ends the trial, and is a matter of safety. Above that the model holds back anyway, and a false alarm is costly.
 _TO_STOP, _TO_CLOSE, _LEAST_TO_CLOSE = 0.95, 0.99, 3
@@ -44,13 +46,12 @@ class _Prior:
 def _prior(n_doses: int, target: float) -> _Prior:
     from scipy.stats.qmc import Sobol  # it takes half a second to import
 
-    place, stray, drug, *steps = Sobol(n_doses + 4, seed=0).random(_N_CURVES).T
+    place, error, drug, *steps = Sobol(n_doses + 4, seed=0).random(_N_CURVES).T
     rises = _USUAL_RISE * np.exp(_DRUG_SD * ndtri(drug) + _STEP_SD * ndtri(steps))
-    rises += _CLIFF * np.maximum(-np.log((1 - np.array(steps)) / _CLIFF_SHARE), 0)
-    levels = np.cumsum(
-        np.vstack([np.zeros(_N_CURVES), rises]), axis=0
-    )  # at the doses, and a step beyond each end
-    place = 0.5 + place * n_doses + _STRAY * logit(stray)
+    rises += _JUMP_MEAN * np.maximum(-np.log((1 - np.array(steps)) / _JUMP_SHARE), 0)
+    # The log odds at the doses and a step beyond each end, short of a constant.
+    levels = np.cumsum(np.vstack([np.zeros(_N_CURVES), rises]), axis=0)
+    place = 0.5 + place * n_doses + _ERROR_SCALE * logit(error)
     each = np.clip(place, 0, n_doses).astype(int), np.arange(_N_CURVES)
     share = place - each[0]
     log_odds = levels[1:-1] - (levels[each] + share * rises[each]) + logit(target)
@@ -79,8 +80,8 @@ def _masses(target: float, toxic: tuple[int, ...], treated: tuple[int, ...]) -> 
 
 
 @lru_cache(4096)
-def _is_too_toxic(toxic: int, treated: int, target: float, sureness: float) -> bool:
-    return treated >= _LEAST_TO_CLOSE and bool(betaincc(1 + toxic, 1 + treated - toxic, target) > sureness)
+def _is_too_toxic(toxic: int, treated: int, target: float, cutoff: float) -> bool:
+    return treated >= _LEAST_TO_CLOSE and bool(betaincc(1 + toxic, 1 + treated - toxic, target) > cutoff)
 
 
 @dataclass(frozen=True)
@@ -126,20 +127,14 @@ class DoseEscalation:
     """
 
     def __init__(self, doses: Any, target: float = 0.3) -> None:
-        self.doses, self.target = (
-            as_floats(doses, "doses").copy(),
-            probability(target, "target", closed=False),
-        )
+        self.doses = as_floats(doses, "doses").copy()
+        self.target = probability(target, "target", closed=False)
         if self.doses.ndim != 1 or not 0 < len(self.doses) <= MAX_DOSES:
             raise ValueError(
                 f"doses must be a list of 1 to {MAX_DOSES} numbers, but has the shape {self.doses.shape}."
             )
-        require(
-            np.diff(self.doses, prepend=-np.inf) > 0,
-            self.doses,
-            "doses",
-            "each must be above the one before.",
-        )
+        is_rising = np.diff(self.doses, prepend=-np.inf) > 0
+        require(is_rising, self.doses, "doses", "each must be above the one before.")
         self._restart()
 
     def _restart(self) -> None:
@@ -158,8 +153,8 @@ class DoseEscalation:
         share = self.toxic[position] / self.treated[position] / self.target
         may_rise = share <= _ROOM_TO_RISE and toxic <= self.target * treated
         self._highest_next = max(position + may_rise - (share >= _CAUSE_TO_FALL), 0)
-        sureness = _TO_CLOSE if position else _TO_STOP
-        if _is_too_toxic(self.toxic[position], self.treated[position], self.target, sureness):
+        cutoff = _TO_CLOSE if position else _TO_STOP
+        if _is_too_toxic(self.toxic[position], self.treated[position], self.target, cutoff):
             self._n_open = min(self._n_open, position)
 
     def _masses(self) -> list[float]:
@@ -176,8 +171,8 @@ class DoseEscalation:
             range(highest + 1),
             key=lambda k: (
                 masses[k]
-                * (at_least[k] / at_least[0]) ** _CAUTION
-                / (self.treated[k] + _HEAD_START) ** _SPREAD
+                * (at_least[k] / at_least[0]) ** _SAFETY_POWER
+                / (self.treated[k] + _TREATED_OFFSET) ** _TREATED_POWER
             ),
         )
 
@@ -185,7 +180,7 @@ class DoseEscalation:
         """Return the position of the open, tried dose that is likeliest to be the best, or None if there is none."""
         masses, tried = self._masses(), [k for k in range(self._n_open) if self.treated[k]]
         if len(tried) > 1 and _is_too_toxic(
-            self.toxic[k := tried[-1]], self.treated[k], self.target, _TO_SHUN
+            self.toxic[k := tried[-1]], self.treated[k], self.target, _TO_PASS_OVER
         ):
             tried.pop()
         if tried:  # where the best dose is beyond those, the nearest of them is the best choice
@@ -195,10 +190,8 @@ class DoseEscalation:
 
     def columns(self, level: float = 0.95) -> dict[str, Array]:
         """Return each dose's counts and estimated toxicity, the chance that it is ``best``, and if it is ``open``."""
-        weights, p = (
-            _weights(self.target, self.toxic, self.treated).astype(float),
-            expit(_prior(len(self.doses), self.target).log_odds.astype(float)),
-        )
+        weights = _weights(self.target, self.toxic, self.treated).astype(float)
+        p = expit(_prior(len(self.doses), self.target).log_odds.astype(float))
         lower, upper = np.quantile(p, tails(level), axis=1, weights=weights, method="inverted_cdf")
         return {
             "dose": self.doses,
@@ -250,25 +243,19 @@ class DoseEscalation:
         >>> int(found.selected.argmax())
         2
         """
-        curves, rng, trial = (
-            as_floats(truth, "truth"),
-            generator(random_state),
-            DoseEscalation(self.doses, self.target),
-        )
+        curves, rng = as_floats(truth, "truth"), generator(random_state)
         if curves.ndim not in (1, 2) or curves.shape[-1] != len(self.doses):
             raise ValueError(
                 f"truth needs a chance for each of the {len(self.doses)} doses, but has the shape {curves.shape}."
             )
         require((curves >= 0) & (curves <= 1), curves, "truth", "a chance is from 0 to 1.")
-        cohorts, size, n_trials = (
-            whole(cohorts, "cohorts"),
-            whole(cohort_size, "cohort_size"),
-            whole(n_trials, "n_trials"),
-        )
+        cohorts, size = whole(cohorts, "cohorts"), whole(cohort_size, "cohort_size")
+        n_trials = whole(n_trials, "n_trials")
         if (work := cohorts * n_trials * len(np.atleast_2d(curves))) > MAX_SIMULATED_COHORTS:
             raise ValueError(
                 f"That is {work:,} cohorts, and the limit is {MAX_SIMULATED_COHORTS:,}. Lower n_trials."
             )
+        trial = DoseEscalation(self.doses, self.target)
         totals = np.zeros((len(np.atleast_2d(curves)), 3, len(self.doses)))
         for chances, own in zip(np.atleast_2d(curves).tolist(), totals, strict=True):
             for _ in range(n_trials):

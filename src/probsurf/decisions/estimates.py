@@ -10,6 +10,12 @@ from probsurf.posterior import DrawPosterior, View
 
 MAX_DRAWN = 1 << 28  # quantities × classes × draws: two gigabytes
 PROBABILITY, ANY_NUMBER = (0.0, 1.0), (-np.inf, np.inf)
+_LEAST = 1e-16
+
+
+def off_the_ends(p: Array) -> Array:
+    """Return probabilities whose odds and ratios are finite, although a draw may have rounded to 0 or 1."""
+    return np.clip(p, _LEAST, 1 - _LEAST)
 
 
 def check_size(n_quantities: int, n_values_each: int, what: str) -> None:

@@ -14,17 +14,18 @@ from probsurf.runtime.threads import blocks
 # How much one step up is taken to multiply the odds, where the model cannot say: as from 10% to 25%.
 _STEP_ODDS = 3.0
 _SURE = 0.9  # more than any usual prior gives
+_MARGIN = 0.5  # of the tested range: how far beyond it the model's word is taken that a point is safe
 _MOST_BARRIERS = 300  # unsafe candidates that are looked for on the way to the others, beside the tested ones
 _PAIRS_AT_ONCE = 1 << 21
 
 
-def within_one_step(values: Array, low: float, high: float, slack: float) -> Array:
-    """Say which values are no leap from a tested range: within a share `slack` of it, or the nearest beyond an end.
+def within_one_step(values: Array, low: float, high: float, margin: float) -> Array:
+    """Say which values are no leap from a tested range: within a share `margin` of it, or the nearest beyond an end.
 
     No model can vouch for a dose far past those tested, however few events there were.
     """
-    below = min(low - slack * (high - low), values[values < low].max(initial=-np.inf))
-    above = max(high + slack * (high - low), values[values > high].min(initial=np.inf))
+    below = min(low - margin * (high - low), values[values < low].max(initial=-np.inf))
+    above = max(high + margin * (high - low), values[values > high].min(initial=np.inf))
     return (values >= below) & (values <= above)
 
 
@@ -56,11 +57,8 @@ class Safety:
         if not len(tested) or not lines:
             return is_safe
         known = self.posterior_at(tested)
-        was_safe, points, at_tested = (
-            known.exceedance(self.t) <= self.risk,
-            self.space.embed(x),
-            self.space.embed(tested),
-        )
+        was_safe = known.exceedance(self.t) <= self.risk
+        points, at_tested = self.space.embed(x), self.space.embed(tested)
         starts, has_room = x.copy(), np.zeros(len(x), bool)
         if was_safe.any():
             nearest = np.flatnonzero(was_safe)[KDTree(at_tested[was_safe]).query(points)[1]]
@@ -76,7 +74,7 @@ class Safety:
         is_near, is_next, is_new = np.ones(len(x), bool), np.ones(len(x), bool), np.zeros(len(x), bool)
         for k in self.space.coordinates("line") + self.space.coordinates("log"):
             low, high = at_tested[:, k].min(), at_tested[:, k].max()
-            is_near &= within_one_step(points[:, k], low, high, 0.5)
+            is_near &= within_one_step(points[:, k], low, high, _MARGIN)
             is_next &= within_one_step(points[:, k], low, high, 0)
             is_new |= (points[:, k] < low) | (points[:, k] > high)
         allowed = is_near & (

@@ -10,8 +10,8 @@ from probsurf.posterior import Posterior
 GOALS = ("maximum", "minimum", "level", "uncertainty")
 N_DRAWS = 400
 _MOST_WEIGHED = 20_000  # candidates times classes: a copy of their draws is then 64 MB, and several are made
-# An approximate posterior keeps a far tail that the data have ruled out. Trials spent to refute it would never do so.
-_DOUBTFUL_TAIL = 0.05
+# Draws are winsorised at this share: an approximate posterior keeps a far tail that no further trials would remove.
+_WINSORISED = 0.05
 
 
 def thompson(draws: Iterable[Array], allowed: Array) -> Array:
@@ -46,8 +46,8 @@ def shortlist(
     doubts = doubts + 1e-9 * doubts.max() + 1e-300
     chance = np.minimum(size * (weights * doubts) / (weights @ doubts), 1)
     is_counted = rng.random(len(chance)) < chance
-    arrival = np.where(allowed, np.log(rng.standard_exponential(len(chance))) - np.log(doubts), np.inf)
-    rows = np.union1d(np.flatnonzero(is_counted), np.argpartition(arrival, size)[:size])
+    log_keys = np.where(allowed, np.log(rng.standard_exponential(len(chance))) - np.log(doubts), np.inf)
+    rows = np.union1d(np.flatnonzero(is_counted), np.argpartition(log_keys, size)[:size])
     return rows, np.divide(weights, chance, out=np.zeros(len(chance)), where=is_counted)[rows]
 
 
@@ -65,18 +65,16 @@ def most_informative(
     pick the draws shrink as that observation would make them, so that a batch spreads out.
     """
     if level is not None:
-        draws = np.clip(draws, *np.quantile(draws, [_DOUBTFUL_TAIL, 1 - _DOUBTFUL_TAIL], axis=0))
+        draws = np.clip(draws, *np.quantile(draws, [_WINSORISED, 1 - _WINSORISED], axis=0))
     mean = draws.mean(axis=0)
     spread = _spread(draws)
-    sought = (spread if level is None else _spread(draws > level)) * np.sqrt(weights / weights.max())
-    if (
-        not sought.any()
-    ):  # no draw doubts any side, so the candidate nearest to doing so is the one to learn of
+    targets = (spread if level is None else _spread(draws > level)) * np.sqrt(weights / weights.max())
+    if not targets.any():  # no candidate has draws on both sides of the level, so aim at the nearest to it
         distances = np.abs(mean - (level or 0)).T / (np.linalg.norm(spread, axis=1) + 1e-300)
-        sought = spread * (np.arange(len(mean)) == np.where(weights > 0, distances[0], np.inf).argmin())
+        targets = spread * (np.arange(len(mean)) == np.where(weights > 0, distances[0], np.inf).argmin())
     noise = np.maximum(mean * (1 - mean) - draws.var(axis=0), 1e-12).T / trials
     chosen, free = [], allowed.copy()
-    pairs = sought @ sought.mT
+    pairs = targets @ targets.mT
     for _ in range(n):
         variance = np.einsum("sdi,sdi->si", spread, spread) + 1e-300
         # Σ_j cov(i, j)², through a matrix over pairs of draws and not pairs of candidates. A draw's pair with itself

@@ -14,7 +14,7 @@ from probsurf.data.checks import Array
 from probsurf.data.locations import NEXT_TO_NO_DATA, Locations
 from probsurf.data.space import Space
 from probsurf.partition.bases import Basis, TensorBasis
-from probsurf.partition.sharpening import mixture_levels, sharpen, stray_rates
+from probsurf.partition.sharpening import mixture_levels, noise_rates, sharpen
 from probsurf.partition.topology import Topology, topology
 from probsurf.posterior import DrawBlock, DrawPosterior, View
 from probsurf.runtime.threads import blocks, run_all
@@ -44,9 +44,9 @@ class Member:
     totals: Array
 
     @cached_property
-    def strays(self) -> Array:
-        """Each draw's chance of a class at random, which only a sharp basis has."""
-        return stray_rates(len(self.draws), self.totals)
+    def noise(self) -> Array:
+        """Each draw's rate of label noise, which only a sharp basis has."""
+        return noise_rates(len(self.draws), self.totals)
 
     @cached_property
     def mean_coefficients(self) -> Array:
@@ -66,7 +66,7 @@ class Member:
             values = (matrix @ chosen.reshape(len(chosen), -1)).reshape(len(x), *chosen.shape[1:])
             if not is_sharp:
                 return values
-            sharpen(values, self.strays[picks])
+            sharpen(values, self.noise[picks])
             return np.moveaxis(view.select(np.moveaxis(values, -1, 0)), 0, -1)
 
         return at
@@ -146,7 +146,7 @@ class Fitted:
         data = replace(self.data, counts=self.data.counts[:, classes]) if window is None else None
         for member in self.members:
             assert isinstance(member.basis, TensorBasis)
-            mixtures = mixture_levels(level, member.strays) if member.basis.is_sharp else None
+            mixtures = mixture_levels(level, member.noise) if member.basis.is_sharp else None
             box = np.array([[0.0, 1.0]] * 2) if window is None else window
             parts.append(topology(member.basis, member.draws[..., classes], level, box, data, mixtures))
         return Topology.joined(parts)

@@ -94,10 +94,7 @@ class HamiltonianChain:
         self._exact, self._guide, self._rng = exact, guide, rng
         # Under a power k, a trial near a boundary has k² times the information, and about √alpha / k of them are.
         gain = SHARPNESS * np.sqrt(target.alphas.min()) if target.basis.is_sharp else 1
-        self._trials, self._prior_trials = (
-            gain * target.shares.sum(axis=1),
-            target.alphas.sum(),
-        )
+        self._trials, self._prior_trials = gain * target.shares.sum(axis=1), target.alphas.sum()
         n_coordinates = 1 if target.alphas.min() < 0.75 else 2
         self._excess = target.alphas - n_coordinates / 2
         direction = rng.standard_normal((*target.shares.shape, n_coordinates))
@@ -105,7 +102,7 @@ class HamiltonianChain:
         self._position = direction * (lengths / np.linalg.norm(direction, axis=-1))[..., None]
         self._flat = np.zeros(target.shares.size + PAD)
         self.log_likelihood, self._logs = _log_densities(exact, self._position, self._flat)
-        self.power, self._step, self._travel, self._warm = 1.0, 0.3, 0.0, False
+        self.power, self._step, self._path_length, self._warm = 1.0, 0.3, 0.0, False
 
     @property
     def cost(self) -> float:
@@ -117,7 +114,7 @@ class HamiltonianChain:
 
     def _n_leaps(self) -> float:
         """Return the leaps that cross the posterior: as seen in warm-up, or else a fraction of the prior."""
-        return min((self._travel or 2 + 0.4 * float(self._root_mass().mean())) / self._step, _MOST_LEAPS)
+        return min((self._path_length or 2 + 0.4 * float(self._root_mass().mean())) / self._step, _MOST_LEAPS)
 
     def step(self, *, adapt: bool = False) -> None:
         """Propose one trajectory, and accept or reject it."""
@@ -160,7 +157,7 @@ class HamiltonianChain:
         draws = self._draws(n_steps, 1, adapt=True)
         if n_steps >= 20:
             spread = np.sqrt(np.sqrt(draws).var(axis=0).sum(axis=1)) * self._root_mass()
-            self._travel = max(2.5, 2.5 * float(np.quantile(spread, 0.9)))
+            self._path_length = max(2.5, 2.5 * float(np.quantile(spread, 0.9)))
         return draws
 
     def run(self, n_draws: int, thin: int) -> Array:

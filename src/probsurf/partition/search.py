@@ -16,8 +16,12 @@ DEGREES = (0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 18, 21, 24, 27, 31, 36, 42
 ALPHAS = (0.01, 0.03, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0)
 SHARP_ALPHA = 1.0  # a larger one only blunts the sharp basis, and a smaller one mixes slowly
 _FIRST_ALPHA = 0.5
-_HOPELESS = 8.0  # this far below the best log evidence, a degree has no posterior probability to speak of
-_NOISY = -2000.0  # log evidence: clean boundaries leave less unexplained, up to tens of thousands of labels
+_DECISIVE = 8.0  # this far below the best log evidence, a degree has no posterior probability to speak of
+_LEAST_CLEAN_EVIDENCE = (
+    -2000.0
+)  # a noiseless boundary's log evidence is higher, up to tens of thousands of labels
+_LEAST_PURE = 0.8  # the share of locations with a single class, in data that may be noiseless
+_ALWAYS_UP_TO = 12  # the degree to which every basis is judged: a spiral shows nothing at lower ones
 _RARE, _FEWEST_EVENTS = 0.1, 10  # the share of trials outside the commonest class, and enough to tell it
 _MOST_SHARP_INPUTS = 4  # each location holds 3^inputs values of the basis
 
@@ -70,21 +74,25 @@ class Search:
         wanted = []
         first = _FIRST_ALPHA if _FIRST_ALPHA in self._alphas else self._alphas[0]
         for basis, degrees in self.degrees.items():
-            # First climb the ladder, well past any early peak: a spiral shows nothing at low degrees.
+            # First raise the degree, until the last three are well past the peak.
             ladder = [Candidate(basis, degree, first) for degree in degrees]
             seen = [self.evidence[c] for c in ladder if c in self.evidence]
-            if len(seen) < 3 or degrees[len(seen) - 1] < 12 or max(seen[-3:]) > max(seen) - _HOPELESS:
+            if (
+                len(seen) < 3
+                or degrees[len(seen) - 1] < _ALWAYS_UP_TO
+                or max(seen[-3:]) > max(seen) - _DECISIVE
+            ):
                 wanted += ladder[len(seen) : len(seen) + 2]
         if wanted:
             return wanted
         top = self._score(self.best())
         for basis, degrees in self.degrees.items():
             best = self.best(basis)
-            if top - self._score(best) > 4 * _HOPELESS + 0.1 * abs(top):
+            if top - self._score(best) > 4 * _DECISIVE + 0.1 * abs(top):
                 continue
             wanted += [best._replace(alpha=alpha) for alpha in _beside(self._alphas, best.alpha)]
             for rung in filter(best.is_on_ladder_of, self.evidence):
-                if rung == best or self._score(rung) > top - _HOPELESS:
+                if rung == best or self._score(rung) > top - _DECISIVE:
                     wanted += [rung._replace(degree=degree) for degree in _beside(degrees, rung.degree)]
         return [each for each in dict.fromkeys(wanted) if each not in self.evidence and self._mixes(each)]
 
@@ -141,14 +149,15 @@ def sharper(search: Search, data: Locations, n_inputs: int) -> Candidate:
     has a single class, and there is little noise.
     """
     best = search.best()
-    is_strained = best.degree > 0 and (best.basis == "step" or best.least_alpha <= ALPHAS[1])
-    is_clean = np.mean(np.count_nonzero(data.counts, axis=1) == 1) > 0.8 and search.evidence[best] > _NOISY
-    if not (is_strained and is_clean and n_inputs <= _MOST_SHARP_INPUTS):
+    is_sharpest = best.degree > 0 and (best.basis == "step" or best.least_alpha <= ALPHAS[1])
+    pure_share = np.mean(np.count_nonzero(data.counts, axis=1) == 1)
+    is_clean = pure_share > _LEAST_PURE and search.evidence[best] > _LEAST_CLEAN_EVIDENCE
+    if not (is_sharpest and is_clean and n_inputs <= _MOST_SHARP_INPUTS):
         return best
     sharp = Search(search.judge, ladders(["sharp"], n_inputs, len(data)), [SHARP_ALPHA])
     rival = sharp.run()
     search.evidence |= sharp.evidence
-    return rival if search.evidence[rival] > search.evidence[best] + _HOPELESS else best
+    return rival if search.evidence[rival] > search.evidence[best] + _DECISIVE else best
 
 
 def finer(chosen: Candidate, n_inputs: int) -> list[Candidate]:

@@ -23,18 +23,18 @@ def sharpened(ratio: Any) -> Any:
     return ratio
 
 
-def stray_rates(n_draws: int, totals: Array) -> Array:
-    """Return, for each draw, the chance that a trial has any class at random, wherever it is.
+def noise_rates(n_draws: int, totals: Array) -> Array:
+    """Return, for each draw, the rate of label noise: the chance that a trial's class is drawn at random.
 
     The power takes probabilities to 0, which no number of trials can show. These are evenly spread quantiles of
-    the posterior of such a rate, from Jeffreys' prior, when no trial has strayed.
+    the posterior of such a rate, from Jeffreys' prior, when no trial is seen to be noise.
     """
     expected = gammaincinv(0.5, (np.arange(1, n_draws + 1) * _GOLDEN) % 1)
     return expected / (expected + totals.sum() * (1 - 1 / len(totals)))
 
 
 @compiled
-def sharpen(mixed: Array, strays: Array) -> None:
+def sharpen(mixed: Array, noise: Array) -> None:
     """Turn mixtures ``(points, classes, draws)`` into probabilities, in place."""
     n_classes, n_draws = mixed.shape[1:]
     largest, total = np.empty(n_draws), np.empty(n_draws)
@@ -49,11 +49,11 @@ def sharpen(mixed: Array, strays: Array) -> None:
                 total[d] += point[s, d]
         for s in range(n_classes):
             for d in range(n_draws):
-                point[s, d] = point[s, d] / total[d] * (1 - strays[d]) + strays[d] / n_classes
+                point[s, d] = point[s, d] / total[d] * (1 - noise[d]) + noise[d] / n_classes
 
 
-def mixture_levels(level: float, strays: Array) -> Array:
+def mixture_levels(level: float, noise: Array) -> Array:
     """Return, for each draw of two classes, the mixture at which the probability is `level`: 0 or 1 if none is."""
-    p = np.clip((level - strays / 2) / (1 - strays), 0, 1)
+    p = np.clip((level - noise / 2) / (1 - noise), 0, 1)
     above, below = p ** (1 / SHARPNESS), (1 - p) ** (1 / SHARPNESS)
     return above / (above + below)

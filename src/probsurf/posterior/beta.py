@@ -14,6 +14,7 @@ from probsurf.posterior.special import logistic
 from probsurf.runtime.threads import blocks, run_all, use_threads
 
 _GAMMA_LIMIT = 1e15  # the odds of a Beta(a, b) are a Gamma(a) over b, once b is this large
+_FARTHEST_SCORE = 37  # the normal tail beyond it underflows
 
 
 def other_classes(alpha: Array) -> Array:
@@ -71,7 +72,8 @@ class BetaPosterior(Posterior):
 
     def _quantiles(self, levels: list[float]) -> Array:
         with use_threads(self.view.n_jobs):
-            quantiles = logistic(logit_quantiles(self.alpha, self.beta, np.clip(ndtri(levels), -37, 37)))
+            scores = np.clip(ndtri(levels), -_FARTHEST_SCORE, _FARTHEST_SCORE)
+            quantiles = logistic(logit_quantiles(self.alpha, self.beta, scores))
         for column, level in enumerate(levels):
             if level in (0, 1):
                 quantiles[..., column] = level

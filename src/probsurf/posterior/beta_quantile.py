@@ -73,19 +73,21 @@ def _solve(a: float, b: float, peak: float, z: float, t: float) -> float:
         log_density = peak - log_fall(a, b, x, y)
         if x * (b + 1) < y * (a + 1):
             ratio = tail_over_density(a, b, x, y)
-            miss = log_density + math.log(ratio) - log_p
+            residual = log_density + math.log(ratio) - log_p
         else:
             density = math.exp(log_density)
             below = 1 - density * tail_over_density(b, a, y, x)
-            ratio, miss = below / density, math.log(below) - log_p
-        if miss < 0:
+            ratio, residual = below / density, math.log(below) - log_p
+        if residual < 0:
             low = t
         else:
             high = t
-        step = miss * ratio
-        bend = 0.5 * step * (a * y - b * x - 1 / ratio)
-        t -= step / (1 - bend) if abs(bend) < 0.5 else step
-        if abs(miss) < 1e-4 and abs(step) < 1e-4:  # the error after a Halley step is about the cube of these
+        step = residual * ratio
+        correction = 0.5 * step * (a * y - b * x - 1 / ratio)
+        t -= step / (1 - correction) if abs(correction) < 0.5 else step
+        if (
+            abs(residual) < 1e-4 and abs(step) < 1e-4
+        ):  # the error after a Halley step is about the cube of these
             break
         if not low <= t <= high:
             t = 0.5 * (low + high)
@@ -115,8 +117,8 @@ def _interpolated(a: float, b: float, peak: float, c: Series, z: float, knots: A
             log_density = peak - log_fall(a, b, 1 / (1 + math.exp(-t)), 1 / (1 + math.exp(t)))
             knots[k, 1] = _TABLE_STEP * math.exp(-score * score / 2 - LOG_ROOT_TWO_PI - log_density)
     u, rise = place - left, knots[left + 1, 0] - knots[left, 0]
-    bend = (1 - u) * (knots[left, 1] - rise) - u * (knots[left + 1, 1] - rise)
-    return knots[left, 0] + u * (rise + (1 - u) * bend)
+    correction = (1 - u) * (knots[left, 1] - rise) - u * (knots[left + 1, 1] - rise)
+    return knots[left, 0] + u * (rise + (1 - u) * correction)
 
 
 @compiled

@@ -14,7 +14,7 @@ from probsurf.posterior.recording import Recording
 from probsurf.posterior.special import logistic
 from probsurf.runtime.threads import blocks, run_all
 
-_BLOCK_VALUES, _KEPT_VALUES = 1 << 19, 1 << 24  # 4 MB at a time, and 128 MB that are not found again
+_BLOCK_VALUES, _KEPT_VALUES = 1 << 19, 1 << 24  # 4 MB at a time, and up to 128 MB kept rather than recomputed
 
 
 def probabilities(log_odds: Array, recording: Recording, limits: Array, view: View) -> Array:
@@ -47,12 +47,8 @@ class BoundedPosterior(DrawPosterior):
         limits: Array,
         dispersion: float,
     ) -> None:
-        self._log_odds, self._recording, self._bounds, self._dispersion = (
-            log_odds,
-            recording,
-            limits,
-            dispersion,
-        )
+        self._log_odds, self._recording = log_odds, recording
+        self._bounds, self._dispersion = limits, dispersion
         parts = blocks(len(extrapolated), _BLOCK_VALUES / limits.shape[1])
         is_kept = len(extrapolated) * limits.shape[1] <= _KEPT_VALUES
 
@@ -73,10 +69,7 @@ class BoundedPosterior(DrawPosterior):
         view = replace(self.view, positive=None, relative=not is_recorded)
         both = BoundedPosterior(view, self.extrapolated, self._log_odds, recording, self._bounds, 0)
         floor, ceiling = (0.0, 1.0) if is_recorded else self._bounds.mean(axis=1).tolist()
-        alpha, usual = (
-            DrawPosterior._count_shapes(both, None)[0],
-            replace(recording, floor=floor, ceiling=ceiling),
-        )
-        return BetaPosterior(
-            self.view, self.extrapolated, alpha, None, self._dispersion, usual
-        )._count_shapes(exposure)
+        alpha = DrawPosterior._count_shapes(both, None)[0]
+        at_mean_limits = replace(recording, floor=floor, ceiling=ceiling)
+        matched = BetaPosterior(self.view, self.extrapolated, alpha, None, self._dispersion, at_mean_limits)
+        return matched._count_shapes(exposure)

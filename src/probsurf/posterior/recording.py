@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import betaln, expit, log_expit, logit
 
 from probsurf.data.checks import Array, per_row, require
+from probsurf.posterior.special import matching_concentration
 
 _NARROW = 1e6  # a Beta's α + β, beyond which differences of its log moments are lost in rounding
 _LEAST_GAP = 1e-3  # between a floor and a ceiling that are learned
@@ -85,9 +86,7 @@ class Recording:
         log_miss = np.where(is_narrow, -exposure * np.log1p(a / b), first)
         spread = np.where(is_narrow, exposure**2 * a / (b * (a + b + 1)), np.expm1(second - 2 * first))
         q, not_q = self.floor - gap * np.expm1(log_miss), 1 - self.ceiling + gap * np.exp(log_miss)
-        total = np.clip(
-            q * not_q / np.maximum(gap**2 * np.exp(2 * log_miss) * spread, 1e-300) - 1, 1e-6, 1e15
-        )
+        total = matching_concentration(q, not_q, gap**2 * np.exp(2 * log_miss) * spread, least=1e-6)
         return np.maximum(
             np.column_stack([not_q, q] if self.positive else [q, not_q]) * total[:, None], 1e-300
         )

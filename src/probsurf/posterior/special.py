@@ -25,15 +25,6 @@ def _stirling_error(a: float) -> float:
 
 
 @subroutine
-def log_rising(a: float, k: float) -> float:
-    """Return log Γ(a + k) − log Γ(a)."""
-    if k == 0:
-        return 0.0
-    errors = _stirling_error(a + k) - _stirling_error(a)
-    return (a - 0.5) * math.log1p(k / a) + k * (math.log(a + k) - 1) + errors
-
-
-@subroutine
 def log_peak(a: float, b: float) -> float:
     """Return the log density of the logit of a Beta(a, b) at its mode."""
     errors = _stirling_error(a + b) - _stirling_error(a) - _stirling_error(b)

@@ -13,7 +13,7 @@ from probsurf.data.metric import Metric
 from probsurf.process import shepard
 from probsurf.process.update import Columns, Process
 from probsurf.runtime.threads import blocks, run_all, thread_count
-from probsurf.sums.kernels import WENDLAND, Kernel
+from probsurf.sums.kernels import WENDLAND, Kernel, wendland_order
 
 
 def euclidean(points: Array, unit: Metric, sizes: list[int]) -> Array:
@@ -54,7 +54,7 @@ class TwinProcess(Process):
             return np.zeros((len(points), 0), int), np.zeros((len(points), 0))
         ranks = range(1, self.n_neighbors + 1)
         distances, rows = self._tree.query(euclidean(points, self.unit, self.category_sizes), ranks)
-        return rows, Kernel(WENDLAND, points.shape[1] // 2 + 3)((distances / self.radius) ** 2)[0]
+        return rows, Kernel(WENDLAND, wendland_order(points.shape[1]))((distances / self.radius) ** 2)[0]
 
     def _sums_of(self, columns: Columns, floor: float) -> Any:
         over_subset, values = super()._sums_of(columns, floor), columns(self.others)

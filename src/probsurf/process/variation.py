@@ -1,12 +1,11 @@
 """How much the probability varies between places, before any surface is fitted."""
 
-from functools import reduce
-
 import numpy as np
 
 from probsurf.data.checks import Array
 from probsurf.data.counts import row_totals
 from probsurf.data.locations import Data, Locations
+from probsurf.data.reductions import total
 from probsurf.data.space import Space
 from probsurf.runtime.threads import blocks, run_all
 
@@ -44,10 +43,10 @@ def correlation_within_places(data: Data, space: Space, n_categories: list[int])
     Places are locations, categories, and cells of the box in thirds, ninths and so on, because labels have
     one trial to a location. Where nothing can be told, the answer is 1, which gives the widest prior.
     """
-    total, lines = data.totals.sum(), space.coordinates("line") + space.coordinates("log")
-    if total == 0 or data.totals.max() == total:
+    trials, lines = data.totals.sum(), space.coordinates("line") + space.coordinates("log")
+    if trials == 0 or data.totals.max() == trials:
         return 1.0
-    p = data.totals / total
+    p = data.totals / trials
     depth = int(np.log(min(_MOST_CELLS, 30 * len(data))) / np.log(3) / len(lines)) if lines else 0
     side, n_cells = 3**depth, 3 ** (depth * len(lines))
 
@@ -61,7 +60,7 @@ def correlation_within_places(data: Data, space: Space, n_categories: list[int])
         return [_moments(part.counts, p), _totals_by(cell, n_cells, part.counts), *by_category]
 
     def add(pieces: list[list[Array]]) -> list[Array]:
-        return [reduce(np.add, each) for each in zip(*pieces, strict=True)]
+        return [total(each) for each in zip(*pieces, strict=True)]
 
     def in_blocks(part: Locations) -> list[Array]:
         return add(

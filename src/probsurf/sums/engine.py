@@ -12,12 +12,19 @@ from probsurf.sums import grid
 from probsurf.sums.dense import squared_distances
 from probsurf.sums.kernels import GAUSSIAN, AnyKernel, Kernel
 from probsurf.sums.lattice import STENCIL, Lattice
+from probsurf.sums.pairs import LEAF
 from probsurf.sums.request import Request
-from probsurf.sums.sources import Sources
+from probsurf.sums.sources import Outline, Sources
 
 ALGORITHMS = ("auto", "exact", "tree", "grid", "product")
 _TRIVIAL = 100_000  # pairs: so few that planning would take longer than summing them
 _SMALL = 1.5e6  # nanoseconds: no grid or product repays its set-up below this
+_MOST_REFINEMENT = (
+    4  # of a grid's density, for queries that miss their bound; then they are summed pair by pair
+)
+_QUERY_MARGIN = 0.125  # of the sources' region: how far outside it a grid covers new queries
+# Shares of a grid's tolerance: for interpolation, and for cutting off the kernel's tail.
+_INTERPOLATION_SHARE, TAIL_SHARE = 0.9, 0.05
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,31 @@ class Own:
 
     index: Array
     columns: Array
+
+
+def _profile_cost(kernel: Kernel) -> float:
+    """Return the nanoseconds for one kernel value. All but the Gaussian take a square root."""
+    return 0.2 if kernel.code == GAUSSIAN else 0.35
+
+
+def _fused_cost(kernel: Kernel, n_axes: int, n_outputs: int) -> float:
+    """Return the nanoseconds for one pair in the fused loop: its kernel value, its distance and its sums."""
+    return _profile_cost(kernel) + 0.03 * n_axes + 0.035 * n_outputs
+
+
+def _product_cost(kernel: Kernel, n_axes: int, n_columns: int, slopes: bool) -> float:
+    """Return the nanoseconds for one pair by matrix products: its kernel value, its storage and its products."""
+    width = n_axes + n_columns * (1 + slopes * 2 * n_axes)
+    return _profile_cost(kernel) + 0.5 + 0.02 * width
+
+
+def _grid_cost(plan: grid.Plan, outline: Outline, n_queries: int, n_outputs: int) -> float:
+    """Return the nanoseconds for a whole call on a grid. The error bound takes four more columns."""
+    stencil = STENCIL ** (len(plan.density) - 1)  # the last axis lies across a vector register
+    convolving = 1e6 + plan.cost * (outline.n_columns + n_outputs + 4)
+    spreading = outline.n_points * outline.n_columns * (4 + stencil)
+    gathering = n_queries * (n_outputs + 1) * (8 + 1.5 * stencil)
+    return convolving + spreading + gathering
 
 
 class KernelSums:
@@ -97,7 +129,7 @@ class KernelSums:
             sums += self.sources.strays.pairwise(replace(request, algorithm="tree"))
         if own is not None:
             sums[0] -= own.columns.T
-        allowed = 0.9 * tolerance.grid * (sums[0, : self.n_counts].sum(axis=0) + self.floor)
+        allowed = _INTERPOLATION_SHARE * tolerance.grid * (sums[0, : self.n_counts].sum(axis=0) + self.floor)
         failed = ~(bound <= allowed)
         if own is not None and self.sources.outline.n_strays:
             failed |= ~contains(self.sources.outline.region, request.queries)
@@ -110,7 +142,7 @@ class KernelSums:
                 sums[..., rows] = self._evaluate(rest, rest_own, tolerance, finer)
         return sums
 
-    def field(self, plan: grid.Plan, metric: Metric, slopes: bool, second_hand: bool = False) -> Lattice:
+    def field(self, plan: grid.Plan, metric: Metric, slopes: bool, from_finer: bool = False) -> Lattice:
         """Return the sums at a lattice's nodes. The latest are kept, for the next block of queries."""
         assert isinstance(self.kernel, Kernel)
         key = np.concatenate(
@@ -118,20 +150,20 @@ class KernelSums:
         ).tobytes()
         if (field := self._field.get(key)) is None:
             self._field = {}
-            masses = self._spread(plan.density, second_hand)
+            masses = self._spread(plan.density, from_finer)
             field = grid.convolve(masses, plan, metric, self.kernel, self.n_counts, slopes)
             self._field = {key: field}
         return field
 
-    def _spread(self, density: Array, second_hand: bool) -> Lattice:
-        """Return the sources on a lattice: if `second_hand`, from a much finer one, which saves a pass."""
-        outline, key = self.sources.outline, (density.tobytes(), second_hand)
+    def _spread(self, density: Array, from_finer: bool) -> Lattice:
+        """Return the sources on a lattice: if `from_finer`, by coarsening a much finer one, which saves a pass."""
+        outline, key = self.sources.outline, (density.tobytes(), from_finer)
         widest = max(np.ptp(outline.region, axis=1).max(), 1e-9)
         finest = grid.ladder(
             np.full(len(density), min(outline.n_points / 24, 3e6) ** (1 / len(density)) / widest)
         )
         if (masses := self._masses.get(key)) is None:
-            if second_hand and (finest >= 1.99 * density).all():
+            if from_finer and (finest >= 1.99 * density).all():
                 masses = self._spread(finest, False).coarsened(density)
             else:
                 masses = self.sources.spread(density)
@@ -155,8 +187,8 @@ class KernelSums:
             return request, None
         n_axes = len(metric.inverse)
         n_outputs = outline.n_columns * (1 + request.slopes * len(metric.ends))
-        base = 0.2 if kernel.code == GAUSSIAN else 0.35
-        cost = pairs * (base + 0.03 * n_axes + 0.035 * n_outputs) * self.sources.pair_cost
+        fused = _fused_cost(kernel, n_axes, n_outputs)
+        cost = pairs * fused * self.sources.pair_cost
         reach = kernel.reach(tolerance.tree * self.floor / outline.mass)
         best = replace(request, algorithm="tree", reach=reach)
         if self.algorithm == "tree":
@@ -164,17 +196,14 @@ class KernelSums:
         if cost > _SMALL:
             share = self._share_within(request, n_queries, reach)
             cost *= share
-            width = n_axes + outline.n_columns * (1 + request.slopes * 2 * n_axes)
-            if share * (base + 0.03 * n_axes + 0.035 * n_outputs) > base + 0.5 + 0.02 * width:
+            if share * fused > _product_cost(kernel, n_axes, outline.n_columns, request.slopes):
                 best = replace(request, algorithm="product")
         forced = self.algorithm == "grid" and refinement == 1
-        if not (forced or cost > _SMALL) or refinement > 4 or not tolerance.grid or not self.can_grid(metric):
+        may_grid = refinement <= _MOST_REFINEMENT and tolerance.grid and self.can_grid(metric)
+        if not (may_grid and (forced or cost > _SMALL)):
             return best, None
-        plan = self.grid_plan(metric, tolerance, refinement, margin=0.125 * (request.own[0] < 0))
-        stencil = STENCIL ** (n_axes - 1)
-        grid_cost = 1e6 + plan.cost * (outline.n_columns + n_outputs + 4)
-        grid_cost += outline.n_points * outline.n_columns * (4 + stencil)
-        grid_cost += n_queries * (n_outputs + 1) * (8 + 1.5 * stencil)
+        plan = self.grid_plan(metric, tolerance, refinement, margin=_QUERY_MARGIN * (request.own[0] < 0))
+        grid_cost = _grid_cost(plan, outline, n_queries, n_outputs)
         fits = plan.n_nodes * (2 * outline.n_columns + n_outputs + 4) < grid.MAX_VALUES
         return best, plan if fits and (forced or grid_cost < cost) else None
 
@@ -196,8 +225,8 @@ class KernelSums:
         assert isinstance(self.kernel, Kernel)
         outline = self.sources.outline
         nodes = refinement * grid.nodes_per_scale(self.kernel, len(metric.inverse), tolerance.grid)
-        reach = self.kernel.reach(0.05 * tolerance.grid * self.floor / outline.mass)
-        # Tuning, which needs no margin, comes back with other length scales. A kernel with a kink needs the slack.
+        reach = self.kernel.reach(TAIL_SHARE * tolerance.grid * self.floor / outline.mass)
+        # Densities are rounded up for tuning (no margin), which can then reuse them, and for kernels with a kink.
         is_tight = margin and self.kernel.code == GAUSSIAN
         density = 1.05 * nodes * metric.inverse if is_tight else grid.ladder(nodes * metric.inverse)
         return grid.Plan.make(outline.region, metric, self.kernel, density, reach, margin=margin)
@@ -208,6 +237,6 @@ class KernelSums:
         probes = request.queries[:: max(1, len(request.queries) // 24)]
         h2 = np.empty((len(probes), len(outline.sketch)))
         squared_distances(probes, outline.sketch, metric, h2, by_product=False)
-        tile = sum((32 / n) ** (1 / len(metric.inverse)) for n in (n_queries, outline.n_points))
+        tile = sum((LEAF / n) ** (1 / len(metric.inverse)) for n in (n_queries, outline.n_points))
         blur = min(tile, 1) * float(np.sqrt(np.mean(metric.inverse**2)))  # tiles are near before points are
         return min(1.0, np.count_nonzero(h2 < (reach + blur) ** 2) / h2.size + 100 / outline.n_points)

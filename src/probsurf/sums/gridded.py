@@ -9,7 +9,7 @@ from probsurf.data.checks import Array
 from probsurf.data.fields import POSITIVE, checked_array, checked_number, expect
 from probsurf.data.metric import Metric
 from probsurf.sums import grid
-from probsurf.sums.engine import FINE, KernelSums
+from probsurf.sums.engine import FINE, TAIL_SHARE, KernelSums
 from probsurf.sums.lattice import STENCIL, Lattice
 from probsurf.sums.partitioned import PartitionedSources
 from probsurf.sums.sources import LocalSources
@@ -40,7 +40,8 @@ class Gridded:
                 break
             field = sums.field(plan, metric, False)
             counts = np.maximum(field.values[: sums.n_counts].sum(axis=0), 0)
-            found = field, float(np.max(np.abs(field.values[-1]) / (counts + sums.floor))) + 0.05 * FINE.grid
+            error = float(np.max(np.abs(field.values[-1]) / (counts + sums.floor)))
+            found = field, error + TAIL_SHARE * FINE.grid
             if found[1] <= FINE.grid:
                 break
         if found is None:

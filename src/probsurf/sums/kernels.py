@@ -120,10 +120,17 @@ def _checked(values: Any, shape: tuple[int, ...], squared: bool) -> Array:
     return weights * weights if squared else weights
 
 
+def wendland_order(n_coordinates: int) -> int:
+    """Return the least exponent at which Wendland's twice differentiable kernel is positive definite."""
+    return n_coordinates // 2 + 3
+
+
 def make_kernel(kernel: Any, n_coordinates: int) -> AnyKernel:
     """Return the kernel that an estimator's `kernel` argument describes."""
     if not callable(kernel):
-        return Kernel(NAMES.index(one_of(kernel, "kernel", NAMES, "a function")), n_coordinates // 2 + 3)
+        return Kernel(
+            NAMES.index(one_of(kernel, "kernel", NAMES, "a function")), wendland_order(n_coordinates)
+        )
     if isinstance(kernel, np.ufunc):  # it has no signature to inspect
         return DistanceKernel(kernel)
     parameters = list(inspect.signature(kernel).parameters.values())

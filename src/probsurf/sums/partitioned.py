@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from operator import attrgetter
 
 import numpy as np
 
 from probsurf.data.checks import Array
 from probsurf.data.locations import Data, Locations
+from probsurf.data.reductions import total
 from probsurf.sums.lattice import Lattice
 from probsurf.sums.request import Request
 from probsurf.sums.sources import Outline, Sources
@@ -60,7 +61,7 @@ class PartitionedSources:
 
     def pairwise(self, request: Request) -> Array:
         """Return sums taken pair by pair."""
-        return self.data.reduce(partial(_pairwise, self.local, request), partial(reduce, np.add))
+        return self.data.reduce(partial(_pairwise, self.local, request), total)
 
     def spread(self, density: Array) -> Lattice:
         """Return the columns of all but the strays, spread on a lattice."""
