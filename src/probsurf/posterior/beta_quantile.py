@@ -85,9 +85,8 @@ def _solve(a: float, b: float, peak: float, z: float, t: float) -> float:
         step = residual * ratio
         correction = 0.5 * step * (a * y - b * x - 1 / ratio)
         t -= step / (1 - correction) if abs(correction) < 0.5 else step
-        if (
-            abs(residual) < 1e-4 and abs(step) < 1e-4
-        ):  # the error after a Halley step is about the cube of these
+        # The error after a Halley step is about the cube of these.
+        if abs(residual) < 1e-4 and abs(step) < 1e-4:
             break
         if not low <= t <= high:
             t = 0.5 * (low + high)

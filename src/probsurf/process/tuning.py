@@ -140,9 +140,8 @@ class _Search:
             if all(here - second_difference / 2 < each.score.loss for each, _ in found):
                 start = tried[at].log_scales.copy()
                 basin = _Basin(start[0] - 2 * step, second_difference / step**2)
-                start[0] += step * np.clip(
-                    (after - before) / (2 * second_difference), -0.5, 0.5
-                )  # the parabola's vertex
+                vertex = (after - before) / (2 * second_difference)  # of the parabola, in steps
+                start[0] += step * np.clip(vertex, -0.5, 0.5)
                 found.append((self.refine(metric, start, top, basin), basin))
         return min(found, key=lambda entry: entry[0].score.loss)
 
