@@ -150,6 +150,18 @@ def test_simulations_find_the_right_dose_and_leave_the_trial_alone():
     assert trial.treated == [3, 0, 0, 0, 0, 0]
 
 
+@pytest.mark.parametrize("truth", [[0.1, 0.3, 0.6], [[0.1, 0.3, 0.6], [0.5, 0.6, 0.7]]])
+def test_a_trial_and_its_simulations_are_tables(truth):
+    trial = DoseEscalation([10, 20, 40]).observe(0, 1, 3)
+    pd.testing.assert_frame_equal(trial.to_frame(0.8), pd.DataFrame(trial.columns(0.8)))
+    found = trial.simulate(truth, n_trials=20)
+    table = found.to_frame().pivot(index="scenario", columns="dose")
+    assert table.truth.columns.tolist() == [10, 20, 40]
+    for name in "truth", "selected", "treated", "toxic":
+        np.testing.assert_array_equal(table[name], np.atleast_2d(getattr(found, name)))
+    np.testing.assert_allclose(table.selected.sum(axis=1) + table.stopped[40], 1)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import betaincc, expit, log_expit, logit, ndtri
 
 from probsurf.data.checks import Array, as_floats, generator, probability, require, tails, whole
+from probsurf.posterior.base import data_frame
 
 MAX_DOSES, MAX_SIMULATED_COHORTS = 40, 10**8
 _N_CURVES = 8192  # from the prior; the posterior weights them
@@ -90,6 +91,8 @@ class OperatingCharacteristics:
 
     Attributes
     ----------
+    doses, truth : ndarray
+        What was simulated.
     selected : ndarray
         The share of the trials that chose each dose.
     treated, toxic : ndarray
@@ -98,10 +101,29 @@ class OperatingCharacteristics:
         The share of the trials that chose no dose.
     """
 
+    doses: Array
+    truth: Array
     selected: Array
     treated: Array
     toxic: Array
     stopped: Any
+
+    def columns(self) -> dict[str, Array]:
+        """Return a table with a row for each true curve and dose. ``scenario`` numbers the curves from 1."""
+        curve, position = np.indices(np.atleast_2d(self.truth).shape).reshape(2, -1)
+        return {
+            "scenario": curve + 1,
+            "dose": self.doses[position],
+            "truth": self.truth.ravel(),
+            "selected": self.selected.ravel(),
+            "treated": self.treated.ravel(),
+            "toxic": self.toxic.ravel(),
+            "stopped": np.ravel(self.stopped)[curve],
+        }
+
+    def to_frame(self) -> Any:
+        """Return `columns` as a data frame."""
+        return data_frame(self.columns())
 
 
 class DoseEscalation:
@@ -204,6 +226,10 @@ class DoseEscalation:
             "open": np.arange(len(self.doses)) < self._n_open,
         }
 
+    def to_frame(self, level: float = 0.95) -> Any:
+        """Return `columns` as a data frame."""
+        return data_frame(self.columns(level))
+
     def describe(self, level: float = 0.95) -> str:
         """Return each dose's results, and what to do next, in plain words."""
         lines = [
@@ -268,6 +294,5 @@ class DoseEscalation:
                 if (position := trial.select()) is not None:
                     own[0, position] += 1
         selected, treated, toxic = np.moveaxis(totals / n_trials, 1, 0).reshape(3, *curves.shape)
-        return OperatingCharacteristics(
-            selected, treated, toxic, np.round(1 - selected.sum(axis=-1), 12) + 0.0
-        )
+        stopped = np.round(1 - selected.sum(axis=-1), 12) + 0.0  # neither a rounding error nor −0
+        return OperatingCharacteristics(self.doses, curves.copy(), selected, treated, toxic, stopped)

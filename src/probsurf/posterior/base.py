@@ -37,14 +37,13 @@ class View:
             return values
         return {f"{name}_{c}": a[:, s] for name, a in values.items() for s, c in enumerate(self.classes)}
 
-    def frame(self, columns: dict[str, Array]) -> Any:
-        """Return a data frame of the library that the inputs came from, else pandas, else polars."""
-        backend: Any = self.backend or next((name for name in ("pandas", "polars") if find_spec(name)), None)
-        if backend is None:
-            raise ImportError(
-                "to_frame needs pandas or polars. columns() gives the same as a dict of arrays."
-            )
-        return nw.from_dict(columns, backend=backend).to_native()
+
+def data_frame(columns: dict[str, Array], backend: Any = None) -> Any:
+    """Return a data frame of the library `backend`, else pandas, else polars."""
+    backend = backend or next((name for name in ("pandas", "polars") if find_spec(name)), None)
+    if backend is None:
+        raise ImportError("to_frame needs pandas or polars. columns() gives the same as a dict of arrays.")
+    return nw.from_dict(columns, backend=backend).to_native()
 
 
 class Posterior(ABC):
@@ -157,7 +156,7 @@ class Posterior(ABC):
         self, level: float = 0.95, exceed: Sequence[float] = (), trials: Any = None, exposure: Any = None
     ) -> Any:
         """Return `columns` as a data frame."""
-        return self.view.frame(self.columns(level, exceed, trials, exposure))
+        return data_frame(self.columns(level, exceed, trials, exposure), self.view.backend)
 
     def __repr__(self) -> str:
         view = self.view
