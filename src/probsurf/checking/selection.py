@@ -1,6 +1,7 @@
 """A scorer and a splitter, for scikit-learn's model selection on counts and repeated locations."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,19 @@ def log_loss_sum(counts: Array, p: Array) -> float:
     return float(-xlogy(counts, np.maximum(p, 1e-12)).sum())
 
 
+def _recorded_chances(estimator: Any, model: Any, X: Any) -> Array:
+    """Return the chance that a trial is recorded as each class. `model` is `estimator`, or its last step."""
+    if not isinstance(model, Estimator) or model.describes_the_records:
+        return estimator.predict_proba(X)
+    if model is not estimator and len(estimator) > 1:
+        X = estimator[:-1].transform(X)
+    return model.posterior_at(model.encode(X), replace(model.view(), positive=None)).predictive(1).mean
+
+
 def count_scorer(estimator: Any, X: Any, y: Any) -> float:
     """Return the mean log likelihood per trial of labels or a table of counts. Higher is better.
+
+    A table's columns are in the order of ``classes_``, as for ``fit``. With an imperfect test, `y` is its results.
 
     Examples
     --------
@@ -36,8 +48,8 @@ def count_scorer(estimator: Any, X: Any, y: Any) -> float:
     >>> bool(scores.mean() > np.log(0.5))
     True
     """
-    p, labels = estimator.predict_proba(X), np.asarray(y)
     model = estimator[-1] if hasattr(estimator, "steps") else estimator
+    p, labels = _recorded_chances(estimator, model, X), np.asarray(y)
     if labels.size == len(p) and isinstance(model, Estimator):
         model.refuse_bare_successes(labels.ravel())
     counts = read_outcome(y, None, None, estimator.classes_, len(p)).counts
