@@ -47,7 +47,7 @@ def unlocated(sites: Array) -> Array:
     """Say which ``(n, 2)`` sites are at exactly (0, 0) and far from all others: the usual mark of no position."""
     is_zero = ~sites.any(axis=1)
     if not is_zero.any():
-        return is_zero
+        return np.zeros(len(sites), bool)
     others = sites[~is_zero]
     if len(np.unique(others[:: len(sites) // 1000 + 1], axis=0)) < _FEWEST_OTHERS:
         return np.zeros(len(sites), bool)
