@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 DATA = Path(__file__).with_name("data")
@@ -14,7 +15,7 @@ KERNELS = ["gaussian", "matern52", "matern32", "wendland"]
 
 def dense_weights(a, b, kernel, lengthscale):
     """Every kernel weight, straight from the formulas."""
-    h = np.sqrt((((a[:, None] - b) / lengthscale) ** 2).sum(axis=-1))
+    h = cdist(a, b, "euclidean", w=np.ones(a.shape[1]) / np.square(lengthscale))
     z = a.shape[1] // 2 + 3
     match kernel:
         case "gaussian":

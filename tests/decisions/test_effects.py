@@ -8,9 +8,21 @@ from helpers import survey, three_classes
 from probsurf import BetaKernelProcess, CalibratedKernelProcess
 
 
-def test_an_effect_is_the_average_over_the_training_trials(estimator):
-    x, y, trials = survey(60)
-    model = estimator().fit(x, y, trials)
+@pytest.fixture(scope="module")
+def fits():
+    return {}
+
+
+@pytest.fixture
+def model(estimator, fits):
+    """Each estimator, fitted once to ``survey(60)``."""
+    if (kind := type(estimator())) not in fits:
+        fits[kind] = estimator().fit(*survey(60))
+    return fits[kind]
+
+
+def test_an_effect_is_the_average_over_the_training_trials(model):
+    x, _, trials = survey(60)
     found = model.effect(0, [0.2, 0.7], n_draws=4000, random_state=0)
     points = np.column_stack([np.repeat([0.2, 0.7], 60), np.tile(x[:, 1], 2)])
     expected = model.average(points, np.tile(trials, 2), points[:, 0], random_state=1, n_draws=4000)
@@ -40,9 +52,7 @@ def test_effects_of_dates_on_several_classes(multiclass):
 
 
 @pytest.mark.parametrize("kind", ["difference", "ratio", "odds_ratio"])
-def test_a_contrast_pairs_the_draws(estimator, kind):
-    x, y, trials = survey(60)
-    model = estimator().fit(x, y, trials)
+def test_a_contrast_pairs_the_draws(model, kind):
     near = np.array([[0.5, 0.5], [0.5, 0.51], [0.1, 0.9]])
     found, neutral = model.contrast(near, near[:1], kind, random_state=0), kind != "difference"
     assert (found.draws[:, 0] == neutral).all()

@@ -3,6 +3,7 @@
 import _thread
 import errno
 import io
+import signal
 import threading
 import time
 
@@ -27,6 +28,15 @@ def test_exp_is_accurate_down_to_underflow():
     np.testing.assert_allclose(values, np.exp(x), rtol=1e-13)
 
 
+@pytest.fixture
+def interruptible():
+    """A shell's background job starts with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 def test_an_interrupt_drops_the_waiting_tasks():
     done = []
 

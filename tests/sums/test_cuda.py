@@ -26,6 +26,8 @@ def small_blocks_in_the_simulator(monkeypatch):
     if SIMULATED:
         monkeypatch.setattr("probsurf.sums.cuda.THREADS", 3)
         monkeypatch.setattr("probsurf.sums.cuda.BLOCKS_WANTED", 6)
+        # The simulator spins at each barrier, and so holds the GIL for a whole interval. It has its own process.
+        sys.setswitchinterval(1e-4)
 
 
 def assert_devices_agree(x, columns, kernel, metric, queries=None, algorithm="tree"):

@@ -36,7 +36,8 @@ def test_sums_and_slopes_leave_one_out(algorithm, d, kernel):
     sums = KernelSums(LocalSources(x, columns), make_kernel(kernel, d), algorithm, n_counts=3)
     ours = sums(x, metric_of(scales), own=Own(np.arange(333), columns), slopes=True)
     tolerance = 5e-6 if algorithm == "grid" else 1e-10
-    assert (np.abs(ours[0] - dense(scales)).sum(axis=0) <= tolerance * (dense(scales).sum(axis=0) + 1)).all()
+    exact = dense(scales)
+    assert (np.abs(ours[0] - exact).sum(axis=0) <= tolerance * (exact.sum(axis=0) + 1)).all()
     for j, step in enumerate(np.exp(1e-5 * np.eye(d))):
         slope = (dense(scales * step) - dense(scales / step)) / 2e-5
         np.testing.assert_allclose(ours[1 + j], slope, rtol=1e-4, atol=1e-3)
