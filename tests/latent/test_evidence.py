@@ -11,7 +11,7 @@ from probsurf.latent.likelihood import Likelihood
 from probsurf.latent.margins import logistic_moments
 from probsurf.latent.rows import Rows
 from probsurf.latent.sites import Normal, tilt
-from probsurf.latent.terms import Effects, Multilevel, Parabolas, Slopes, Smooth, Usage
+from probsurf.latent.terms import Effects, Multilevel, Parabolas, Polynomials, Slopes, Smooth, Usage
 from probsurf.sums import Placement
 from probsurf.sums.kernels import GAUSSIAN, MATERN52, Kernel
 
@@ -87,6 +87,8 @@ TERMS = {
     "uneven multilevel": Multilevel.over(PLANE, 0, 0.8).made_uneven(),
     "a field for each level": Multilevel.over(np.arange(3), 1, 0.5, 0.4),
     "parabolas": Parabolas.over(PLANE, 0.8 * BOX, np.array([0.3, 0.5]), np.array([0.2, 0.3]), np.ones(2)),
+    "polynomials": Polynomials.over(0.8 * BOX, np.arange(3)),
+    "polynomials with a factor": Polynomials.over(BOX, np.arange(3)).with_factors(np.ones((3, 1)), [0.3], 1),
     "effects": Effects.over(np.array([2])),
 }
 
@@ -121,6 +123,17 @@ def test_the_levels_add_up_to_a_matern_field(nu):
     correlation = np.mean(np.vecdot(roots[:, :1], roots[:, 1:]), axis=0)
     z = 2 * nu / np.sqrt(nu + 0.5) * distances / field.ranges[0]
     np.testing.assert_allclose(correlation, 2 ** (1 - nu) / gamma(nu) * z**nu * kv(nu, z), atol=0.04)
+
+
+@pytest.mark.parametrize("reach", [0.15, 0.6])
+def test_a_polynomial_has_the_variance_that_the_kernel_gives_it(reach):
+    x = np.column_stack([(np.arange(1000) + 0.5) / 2000, np.zeros(1000)])
+    term = Polynomials.over(BOX[:1] / 2, PLANE).at(np.log([2, reach]))
+    term = term.rebuilt(Usage(rows_of(x, x[:, 1], x[:, 1] + 1), *np.ones((3, len(x)))))
+    features, covariance = term.features(x, Placement()), 4 * np.exp(-(((x[:, :1] - x[:, 0]) / reach) ** 2))
+    projected = np.diag(features.values.T @ covariance @ features.values) / len(x) ** 2
+    np.testing.assert_allclose(term.prior_variances, projected, rtol=0.01, atol=1e-6)
+    np.testing.assert_allclose(term.prior_variances.sum() + term.noise(x, features), 4)
 
 
 def test_the_moments_of_a_probability_match_a_fine_grid():

@@ -174,6 +174,37 @@ def test_each_level_has_a_map_that_is_shrunk_to_the_shared_one(rng):
     assert covered > 0.9
 
 
+def subjects(rng, shapes, n=2000, n_levels=80):
+    """A table of times and subjects, and chances whose log odds weight some shapes differently for each subject."""
+    t, who = rng.random(n), rng.integers(n_levels, size=n)
+    weights = rng.normal(size=(len(shapes(t)), n_levels))[:, who]
+    return pd.DataFrame({"t": t, "who": who.astype(str)}), expit(np.sum(shapes(t) * weights, axis=0))
+
+
+def test_levels_that_differ_in_one_shared_way_learn_its_shape(rng, monkeypatch):
+    X, p = subjects(rng, lambda t: [1.2 * np.sin(7 * t)])
+    error, cover = held_out(np.random.default_rng(0), X, p, 8)
+    monkeypatch.setattr("probsurf.latent.search.factors", lambda fit: ())
+    assert error < 0.75 * held_out(np.random.default_rng(0), X, p, 8)[0]
+    assert cover > 0.9
+
+
+def test_levels_with_more_detail_than_polynomials_can_draw(rng):
+    X, p = subjects(rng, lambda t: 0.3 * np.cos(np.arange(4, 64, 4)[:, None] * t), 3000, 12)
+    error, cover = held_out(rng, X, p, 30)
+    assert error < 0.05
+    assert cover > 0.9
+
+
+def test_a_new_level_is_drawn_as_a_curve_like_the_others(rng, tmp_path):
+    X, p = subjects(rng, lambda t: [3 * (t - 0.5)])
+    CalibratedKernelProcess().fit(X, rng.binomial(8, p), trials=8).save(tmp_path / "model")
+    model, new = load(tmp_path / "model"), pd.DataFrame({"t": [0.1, 0.15, 0.9, 0.1], "who": [*"aaab"]})
+    draws = logit(model.sample_surfaces(new, 1000, random_state=0))
+    np.testing.assert_allclose(draws.std(axis=0), 3 * np.abs(new.t - 0.5), rtol=0.25)
+    np.testing.assert_allclose(np.corrcoef(draws.T)[0, :3], [1, 1, -1], atol=0.15)
+
+
 def test_tens_of_thousands_of_levels_beat_their_raw_rates(rng):
     levels, p = np.arange(20_000)[:, None], expit(rng.normal(-1, 0.7, 20_000))
     y = rng.binomial(30, p)

@@ -10,7 +10,7 @@ from probsurf.data.checks import Array
 from probsurf.latent.rows import Rows
 from probsurf.latent.solver.design import Design
 from probsurf.latent.solver.dissection import UNBOUNDED, Tree
-from probsurf.latent.terms import Effects, Features, Multilevel, Term, Usage
+from probsurf.latent.terms import Effects, Features, Multilevel, Polynomials, Term, Usage
 from probsurf.runtime.threads import blocks, run_all
 from probsurf.sums import Placement
 
@@ -174,7 +174,7 @@ def build(
         ]
         k = int(np.argmax(in_root))
         largest = terms[k]
-        assert isinstance(largest, Effects | Multilevel)
+        assert isinstance(largest, Effects | Multilevel | Polynomials)
         terms[k] = replace(largest, most_weights=int(_THINNING * numbering.sizes[k])).rebuilt(usage)
     design = Design.of(tree, rows.points[:, sparse_axes(terms)], *numbering.stacked(features))
     features = [

@@ -10,7 +10,7 @@ from probsurf.latent.chart import Chart
 from probsurf.latent.coefficients import linear_slopes
 from probsurf.latent.rows import Rows
 from probsurf.latent.surface import Surface
-from probsurf.latent.terms import Coefficients, Multilevel, Parabolas, Smooth
+from probsurf.latent.terms import Coefficients, Multilevel, Parabolas, Polynomials, Smooth
 from probsurf.latent.terms.mesh import Free
 from probsurf.sums import Placement
 
@@ -73,11 +73,14 @@ def describe(chart: Chart, surface: Surface, rows: Rows, placement: Placement) -
         values = term.combine(points, placement, weights)
         parts, first_axes = np.unique(chart.part_of[term.axes], return_index=True)
         finding = "levels", tuple(parts.tolist()), size(values)
-        if isinstance(term, Smooth | Multilevel):
+        if isinstance(term, Smooth | Multilevel | Polynomials):
             ranges = tuple(term.ranges[first_axes[first_axes < len(term.ranges)]].tolist())
             findings.append(
                 Finding(
-                    "rough" if term.is_sparse else "smooth", *finding[1:], ranges, is_uneven=term.is_uneven
+                    "rough" if isinstance(term, Multilevel) else "smooth",
+                    *finding[1:],
+                    ranges,
+                    is_uneven=term.is_uneven,
                 )
             )
         else:

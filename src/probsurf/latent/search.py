@@ -11,6 +11,7 @@ from probsurf.data.checks import Array
 from probsurf.data.reductions import one_of_each
 from probsurf.latent.climb import Peak, Start, climb
 from probsurf.latent.evidence import Fit, Model
+from probsurf.latent.factors import factors
 from probsurf.latent.likelihood import Likelihood
 from probsurf.latent.niches import niches
 from probsurf.latent.regression import regression, true_log_odds
@@ -266,6 +267,8 @@ class Search:
         peak = self._improved(peak, structure.additive, int(structure.is_free))
         peak = self._improved(peak, lambda fit: stretches(fit, structure, self.placement), _MOST_STRETCHES)
         peak = self._improved(peak, self._additions, _MOST_ADDITIONS)
+        peak = self._improved(peak, structure.detailed, _MOST_ADDITIONS)
+        peak = self._improved(peak, factors, _MOST_ADDITIONS)
         peak = self._improved(peak, structure.joint, int(structure.is_free))
         peak = self._improved(peak, lambda fit: niches(fit, structure.chart), 1)
         peak = self._improved(peak, structure.uneven, _MOST_ADDITIONS)

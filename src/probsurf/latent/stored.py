@@ -14,7 +14,18 @@ from probsurf.latent.fitted import Calibrated, Parameters
 from probsurf.latent.likelihood import Likelihood
 from probsurf.latent.neighbourhoods import Neighbourhood
 from probsurf.latent.surface import Surface
-from probsurf.latent.terms import Coefficients, Effects, Multilevel, Parabolas, Slopes, Smooth, Term, Trend
+from probsurf.latent.terms import (
+    Coefficients,
+    Effects,
+    Multilevel,
+    Parabolas,
+    Polynomials,
+    Slopes,
+    Smooth,
+    Term,
+    Trend,
+)
+from probsurf.latent.terms.legendre import MOST_DEGREES, Expansion, orders_up_to
 from probsurf.latent.terms.mesh import Direction, Free, Mesh
 from probsurf.latent.terms.smooth import Centres
 from probsurf.latent.terms.splines import Splines
@@ -26,7 +37,7 @@ from probsurf.sums.kernels import NAMES, Kernel
 CLASSES = (
     *(Calibrated, Chart, Warp, Finding, Neighbourhood, Surface, Numbering, Model, Likelihood, Recording),
     *(Slopes, Parabolas, Coefficients, Smooth, Centres, Kernel, Metric, Multilevel, Effects, Splines),
-    *(Drawn, Parameters, Free, Mesh, Direction),
+    *(Polynomials, Expansion, Drawn, Parameters, Free, Mesh, Direction),
 )
 
 
@@ -84,6 +95,24 @@ def _check_mesh(mesh: Mesh, chart: Chart) -> None:
         )
 
 
+def _check_polynomials(term: Polynomials, chart: Chart) -> None:
+    _check_term(term.basis.levels, chart)
+    n_numeric = len(term.axes) - len(term.basis.levels.axes)
+    expect(
+        np.array_equal(term.axes[n_numeric:], term.basis.levels.axes),
+        "A term's axes",
+        "must end with its levels'",
+    )
+    checked_number(n_numeric, "A term's numeric axes", low=1, high=len(MOST_DEGREES))
+    checked_array(term.basis.box, "A term's box along its axes", (n_numeric, 2))
+    checked_number(term.basis.degree, "A term's degree", low=0, high=MOST_DEGREES[n_numeric - 1], whole=True)
+    n_factors = checked_array(term.basis.loadings, "A term's loadings", (None, None)).shape[1]
+    checked_number(term.basis.information, "A term's information", low=0)
+    checked_array(term.parameters, "A term's parameters", (2 + n_factors,), low=-50, high=50)
+    most = len(orders_up_to(n_numeric, MOST_DEGREES[n_numeric - 1]))
+    expect(len(term.basis.loadings) <= most, "A term's loadings", "are more than its polynomials")
+
+
 def _check_term(term: Term, chart: Chart) -> None:
     n_axes = len(checked_array(term.axes, "A term's axes", (None,), "i", low=0, high=len(chart.part_of) - 1))
     match term:
@@ -117,6 +146,8 @@ def _check_term(term: Term, chart: Chart) -> None:
         case Multilevel():
             _check_splines(term.basis, n_axes)
             _check_parameters(term, 3, len(term.basis.spacing))
+        case Polynomials():
+            _check_polynomials(term, chart)
         case _:
             _check_splines(term.basis, n_axes)
             checked_array(term.parameters, "A term's parameters", (1,), low=-50, high=50)

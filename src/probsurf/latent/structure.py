@@ -13,7 +13,7 @@ from probsurf.latent.description import MATTERS
 from probsurf.latent.evidence import Fit
 from probsurf.latent.screening import Residuals, interactions, strongest_detail
 from probsurf.latent.specification import Specification
-from probsurf.latent.terms import Effects, Multilevel, Smooth, Term
+from probsurf.latent.terms import Effects, Multilevel, Polynomials, Smooth, Term
 from probsurf.latent.terms.splines import KEY_BITS
 from probsurf.runtime.threads import run_all
 from probsurf.sums.kernels import GAUSSIAN, MATERN52, Kernel
@@ -22,6 +22,8 @@ _MOST_CENTRES = (60, 250, 400)  # by the number of inputs; levels take over from
 _SURFACE_AMPLITUDE, _CURVE_AMPLITUDE = 0.6, 0.4  # what the prior expects, in log odds
 _MOST_LEVEL_AXES = 3  # a point has 3 or 4 splines along each, in every level
 _MOST_JOINED_PARTS = 8  # a few hundred centres cannot fill more dimensions
+_MANY_LEVELS = 10  # fewer can each have splines at little cost
+_WELL_USED = 0.3  # of a level's polynomials; then finer detail may show too
 _CLEAR_DETAIL = 4.0  # standard errors
 _UNMISTAKABLE = 8.0  # for a new field over several inputs, which could always pass for dispersion
 _SHAPED = 3.0  # degrees of freedom, below which the data cannot say more of a term than its size
@@ -154,10 +156,14 @@ class Structure:
         else:
             yield Multilevel.over(axes, 0, *_UNCLEAR_FIELD)
 
-    @staticmethod
-    def _for_each_level(axes: Array, n_categories: int) -> Term:
-        is_field = len(axes) > n_categories
-        return Multilevel.over(axes, n_categories, *_LEVELS_FIELD) if is_field else Effects.over(axes)
+    def _for_each_level(self, axes: Array, n_categories: int) -> Term:
+        numeric, categories = np.split(axes, [-n_categories])
+        if not len(numeric):
+            return Effects.over(axes)
+        n_levels = np.prod([float(self.category_sizes[axis - self.chart.n_numeric]) for axis in categories])
+        if n_levels < _MANY_LEVELS or len(numeric) > _MOST_LEVEL_AXES:
+            return Multilevel.over(axes, n_categories, *_LEVELS_FIELD)
+        return Polynomials.over(self.chart.box[numeric], axes)
 
     def first_terms(self, residuals: Residuals, is_table: bool) -> tuple[Term, ...]:
         """Return the user's terms, or the usual ones."""
@@ -179,6 +185,13 @@ class Structure:
                     ranges = term.ranges[np.append(0, smooth.ends[:-1])]
                     parameters = np.append(term.parameters[0], np.log(np.minimum(ranges, 1.0)))
                     yield Proposal(("smooth", parts), swapped(terms, k, smooth.at(parameters)), _SMOOTH_COST)
+
+    def detailed(self, fit: Fit) -> Iterator[Proposal]:
+        """Yield the levels' polynomials as splines instead, if the data use a good part of them."""
+        for k, term in enumerate(fit.model.terms):
+            if isinstance(term, Polynomials) and term.used_share > _WELL_USED:
+                field = Multilevel.over(term.axes, len(term.basis.levels.axes), *np.exp(term.parameters[:2]))
+                yield Proposal(("detailed", k), swapped(fit.model.terms, k, field), -_SMOOTH_COST)
 
     def additive(self, fit: Fit) -> Iterator[Proposal]:
         """Yield a map over two lines as two curves instead, if its fitted values are nearly that."""

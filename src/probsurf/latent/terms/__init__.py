@@ -5,6 +5,7 @@ from probsurf.latent.terms.coefficients import Coefficients
 from probsurf.latent.terms.effects import Effects
 from probsurf.latent.terms.multilevel import Multilevel
 from probsurf.latent.terms.parabolas import Parabolas
+from probsurf.latent.terms.polynomials import Polynomials
 from probsurf.latent.terms.slopes import Slopes, Trend
 from probsurf.latent.terms.smooth import Smooth
 
@@ -14,6 +15,7 @@ __all__ = [
     "Features",
     "Multilevel",
     "Parabolas",
+    "Polynomials",
     "Slopes",
     "Smooth",
     "Term",

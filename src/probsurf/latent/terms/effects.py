@@ -79,10 +79,15 @@ class Effects(Term):
             self.basis.features(points[:, self.axes]), np.sqrt([self.variance]), table
         )
 
+    def information(self, usage: Usage) -> tuple[Array, Array]:
+        """Return the keys of the levels in the rows, and the total information of each."""
+        x = np.ascontiguousarray(usage.rows.points[:, self.axes])
+        keys, totals = self.basis.sums(x, 0, usage.information[:, None], (1,))
+        return keys, totals[:, 0]
+
     def rebuilt(self, usage: Usage) -> "Effects":
         """Return the term with a weight for every level in the rows, or for the `most_weights` best known."""
-        x = np.ascontiguousarray(usage.rows.points[:, self.axes])
-        keys, information = self.basis.sums(x, 0, usage.information[:, None], (1,))
+        keys, information = self.information(usage)
         if len(keys) > self.most_weights:
-            keys = keys[np.argsort(-information[:, 0], kind="stable")[: self.most_weights]]
+            keys = keys[np.argsort(-information, kind="stable")[: self.most_weights]]
         return replace(self, basis=replace(self.basis, keys=np.sort(keys), starts=np.array([0, len(keys)])))

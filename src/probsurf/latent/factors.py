@@ -1,0 +1,59 @@
+"""Levels often differ in a few shared ways, as players do who are better near the basket and worse far from it.
+
+Those shapes, the factors, are the penalised principal components of the levels' scores.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import eigh
+
+from probsurf.data.checks import Array
+from probsurf.latent.evidence import Fit
+from probsurf.latent.structure import Proposal, swapped
+from probsurf.latent.terms import Polynomials
+from probsurf.sums import Placement
+
+_CLEAR = 1.1  # times the largest eigenvalue that chance gives, by Marchenko and Pastur's law
+_MOST_FACTORS = 4  # each is a weight for every level
+_COST_EACH = 1.0  # of log evidence, for each loading that is fitted, as in Akaike's criterion
+_SHRINKING = 0.5  # of the polynomials' amplitude at the start, or the factors would be slow to take over
+_MEASURED = 4000  # rows, over which the polynomials' mean products are taken
+
+
+def _mean_products(fit: Fit, term: Polynomials) -> Array:
+    """Return the polynomials' Gram matrix over the rows, for one unit of information."""
+    some = slice(None, None, len(fit.rows) // _MEASURED + 1)
+    values, weights = (
+        term.features(fit.rows.points[some], Placement()).values,
+        fit.weights[:, some].sum(axis=0),
+    )
+    return (values.T * weights) @ values / weights.sum()
+
+
+def _proposal(fit: Fit, k: int, term: Polynomials) -> Iterator[Proposal]:
+    """Yield the shapes a for which Σ (aᵀu)² over the levels' scores u is clearly more than the model expects."""
+    size, prior, gram = term.basis.size, term.prior_variances, _mean_products(fit, term)
+    scores = fit.mean[:, fit.basis.numbering.places[k]].reshape(-1, size) / prior
+    variances = np.maximum(len(fit.mean) - fit.covariance_of(k).reshape(-1, size) / prior, 1e-12) / prior
+    n_effective = len(fit.mean) * variances.sum() ** 2 / np.sum(variances.sum(axis=1) ** 2)
+    # The scores' variances are exact, and their correlations are a usual level's.
+    usual = np.linalg.solve(np.eye(size) / term.basis.information + gram * prior, gram)
+    scale = np.sqrt(variances.sum(axis=0) / np.maximum(usual.diagonal(), 1e-300))
+    # The ridge is one level's prior. It keeps a shape calm where there are no rows.
+    ratios, loadings = eigh(scores.T @ scores, usual * scale * scale[:, None] + np.diag(1 / prior))
+    clear = np.flatnonzero(ratios > _CLEAR * (1 + np.sqrt(size / n_effective)) ** 2)[-_MOST_FACTORS:]
+    if len(clear):
+        loadings = loadings[:, clear]
+        norms = np.sqrt(np.sum(loadings * (gram @ loadings), axis=0))
+        changed = term.with_factors(
+            loadings / norms, np.sqrt(ratios[clear] * n_effective) * norms, _SHRINKING
+        )
+        yield Proposal(("factors", k), swapped(fit.model.terms, k, changed), _COST_EACH * loadings.size)
+
+
+def factors(fit: Fit) -> Iterator[Proposal]:
+    """Yield the levels' polynomials with the factors that their weights show."""
+    for k, term in enumerate(fit.model.terms):
+        if isinstance(term, Polynomials) and not term.basis.loadings.size:
+            yield from _proposal(fit, k, term)
