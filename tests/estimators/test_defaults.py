@@ -254,7 +254,9 @@ def test_xarray_and_numpys_strings(tmp_path):
         ({0: 20, 1: 20, 9: 20}, False),
     ],
 )
-def test_codes_for_a_missing_answer_are_questioned(counts, is_questioned):
+@pytest.mark.parametrize("verb", ["fit", "partial_fit"])
+def test_codes_for_a_missing_answer_are_questioned(counts, is_questioned, verb):
     y = np.repeat(list(counts), list(counts.values()))
+    fit = getattr(DirichletKernelProcess(), verb)
     with pytest.raises(ValueError, match="Are they missing") if is_questioned else nullcontext():
-        assert len(DirichletKernelProcess().fit(np.arange(len(y))[:, None], y).classes_) == len(counts)
+        assert len(fit(np.arange(len(y))[:, None], y).classes_) == len(counts)

@@ -110,6 +110,13 @@ def test_cross_val_predict_with_named_classes(settings):
     np.testing.assert_allclose(held_out[:30, 0], model.fit(x[30:], labels[30:]).posterior(x[:30]).mean)
 
 
+def test_cross_val_predict_refuses_a_pos_label_that_is_no_class():
+    x, y, _ = survey(60, most=1)
+    model = BetaKernelProcess(classes=["ill", "well"], pos_label="sick")
+    with pytest.raises(ValueError, match="pos_label must be one of two classes; it is 'sick'"):
+        cross_val_predict(model, x, np.where(y, "ill", "well"), cv=3, method="predict_proba")
+
+
 def test_cross_val_predict_does_not_take_a_label_for_its_code():
     x, y, _ = survey(60, most=1)
     model = BetaKernelProcess(pos_label=1, prior="fixed", prior_mean=0.02)

@@ -5,7 +5,7 @@ import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import copy, deepcopy
+from copy import copy
 from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar, Self
@@ -18,30 +18,22 @@ from sklearn.utils.validation import validate_data
 
 from probsurf.data.boxes import read_bounds
 from probsurf.data.checks import Array, per_row, probability
-from probsurf.data.counts import NO_TRIALS, missing_codes, read_outcome
+from probsurf.data.counts import NO_TRIALS, read_outcome
 from probsurf.data.inputs import Table, is_lazy
 from probsurf.data.labels import distinct, positions
 from probsurf.data.locations import Locations, locate
 from probsurf.data.space import read_inputs
 from probsurf.estimators import saving
+from probsurf.estimators.classes import check_successes, positive_position, refuse_missing_codes
 from probsurf.estimators.describing import Caution, LossCurve, Shares
 from probsurf.estimators.recoding import settings_for_recoded
-from probsurf.estimators.summary import Summary
+from probsurf.estimators.settings import binding, own_copies
+from probsurf.estimators.summary import Summary, data_facts
 from probsurf.estimators.training import Training
 from probsurf.partition.topology import Topology
 from probsurf.posterior import DrawBlock, Posterior, View
 from probsurf.posterior.recording import read_exposure
 from probsurf.runtime.threads import use_threads
-
-_FREE_SETTINGS = ("threshold", "n_jobs", "algorithm", "device", "random_state")  # they do not change a fit
-
-
-def _own_copy(setting: Any) -> Any:
-    """Return a copy of a setting that holds data. A function or a random generator must stay the caller's own."""
-    if isinstance(setting, np.ndarray):  # NumPy 2.0 crashes on a deep copy of its strings
-        return setting.copy()
-    is_shared = callable(setting) or isinstance(setting, np.random.Generator | np.random.RandomState)
-    return setting if is_shared else deepcopy(setting)
 
 
 class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
@@ -139,7 +131,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """
         before, given = dict(self.__dict__), self.get_params(deep=False)
         try:
-            self.__dict__.update({name: _own_copy(value) for name, value in given.items()})
+            self.__dict__.update(own_copies(given))
             with use_threads(self.n_jobs):
                 yield
             self._settings = self.get_params(deep=False)
@@ -169,7 +161,6 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         with self._changing():
             self.set_params(**settings_for_recoded(self.get_params(deep=False), y, trials))
             self._begin(X, y, trials, sample_weight, self.classes, exposure)
-            self._refuse_missing_codes()
             if not len(self._training.data):
                 raise ValueError(NO_TRIALS)
             self._fit()
@@ -194,29 +185,29 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     ) -> None:
         """Take the first data through the door."""
         probability(self.threshold, "threshold")
-        if is_lazy(X):
-            if exposure is not None:
-                raise ValueError("exposure needs the data in memory, not in Dask.")
-            self._begin_on_cluster(X, y, trials, sample_weight, classes)
-            return
+        if not is_lazy(X):
+            training = self._read_in_memory(X, y, trials, sample_weight, classes, exposure, allow_empty)
+        elif exposure is None:
+            training = self._read_on_cluster(X, y, trials, sample_weight, classes)
+        else:
+            raise ValueError("exposure needs the data in memory, not in Dask.")
+        check_successes(self.classes_, self._positive, trials)
+        if classes is None and not training.counted:
+            refuse_missing_codes(self.classes_, training.data.totals)
+        self._set_training(training)
+
+    def _read_in_memory(
+        self, X: Any, y: Any, trials: Any, sample_weight: Any, classes: Any, exposure: Any, allow_empty: bool
+    ) -> Training:
         table = self._read_table(X, reset=True, allow_empty=allow_empty)
         inputs, parts, x = read_inputs(table, getattr(self, "space", None))
         outcome = read_outcome(y, trials, sample_weight, classes, len(x), replicates=self._keeps_replicates)
         self._set_classes(outcome.classes)
-        self._check_successes(trials)
         space, data = locate(
             x, outcome.counts, parts, self._bounds(), outcome.replicate, self._read_exposure(exposure, len(x))
         )
         name = getattr(y, "name", None)
-        self._set_training(Training(inputs, space, data, outcome.counted, table.backend, name and str(name)))
-
-    def _refuse_missing_codes(self) -> None:
-        counts = dict(zip(self.classes_.tolist(), self._training.data.totals, strict=True))
-        if self.classes is None and (codes := missing_codes(counts)) and not self._training.counted:
-            raise ValueError(
-                f"y has a few rows of {codes}. Are they missing values? Then leave those rows out. If they are "
-                "classes, list them all in classes."
-            )
+        return Training(inputs, space, data, outcome.counted, table.backend, name and str(name))
 
     def _read_exposure(self, exposure: Any, n_rows: int) -> Array | None:
         if exposure is None:
@@ -231,7 +222,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         self.check_fitted()
         return True
 
-    def _begin_on_cluster(self, X: Any, y: Any, trials: Any, sample_weight: Any, classes: Any) -> None:
+    def _read_on_cluster(self, X: Any, y: Any, trials: Any, sample_weight: Any, classes: Any) -> Training:
         raise ValueError(
             f"{type(self).__name__} needs the data in memory. Dask inputs need a full kernel process."
         )
@@ -243,7 +234,6 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         other = clone(self)
         with other._changing():
             other._begin(X, y, trials, sample_weight, other.classes, exposure)
-            other._refuse_missing_codes()
         return other
 
     def as_rows(self, X: Any, y: Any, trials: Any, sample_weight: Any, exposure: Any) -> Locations:
@@ -264,9 +254,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def refitted(self, rows: Locations) -> Self:
         """Return a copy that is fitted, and tuned, to some of the rows of `training_`."""
         other, old = copy(self), self.training_
-        other.set_params(
-            **{name: value for name, value in self._settings.items() if name not in _FREE_SETTINGS}
-        )
+        other.set_params(**binding(self._settings))
         with other._changing():
             space, data = locate(
                 rows.x, rows.counts, old.space.parts, other._bounds(), rows.replicate, rows.exposure
@@ -279,27 +267,10 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return None if self.bounds is None else read_bounds(self.bounds, self.n_features_in_)
 
     def _set_classes(self, classes: Array) -> None:
-        if self._binary_only and len(classes) != 2:
-            raise ValueError(
-                f"Only binary classification is supported. y has {len(classes)} classes: if it holds counts of "
-                "successes, give trials; for more classes, use a Dirichlet estimator."
-            )
-        pos_label = getattr(self, "pos_label", None)
-        if pos_label is not None and (len(classes) != 2 or pos_label not in classes.tolist()):
-            raise ValueError(
-                f"pos_label must be one of two classes; it is {pos_label!r}, and they are {classes.tolist()}."
-            )
+        self._positive = positive_position(
+            classes, getattr(self, "pos_label", None), binary_only=self._binary_only
+        )
         self.classes_ = classes
-        self._positive = 1 if pos_label is None else classes.tolist().index(pos_label)
-
-    def _check_successes(self, trials: Any) -> None:
-        """Refuse successes where the named class that results describe is not the one that they count."""
-        labels = self.classes_.tolist()
-        if trials is not None and self._positive == 0 and labels != [0, 1]:
-            raise ValueError(
-                f"With trials, y counts the second class, {labels[1]!r}, but pos_label is {labels[0]!r}. "
-                "List the class that y counts last in classes."
-            )
 
     def _set_training(self, training: Training) -> None:
         self._training, self.bounds_ = training, training.space.box
@@ -382,7 +353,7 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             self.refuse_bare_successes(labels := labels.ravel())
             weights = per_row(1 if sample_weight is None else sample_weight, "sample_weight", len(labels))
             return float(np.average(positions(labels, self.classes_) == predicted, weights=weights))
-        self._check_successes(trials)
+        check_successes(self.classes_, self._positive, trials)
         counts = read_outcome(y, trials, sample_weight, self.classes_, len(predicted)).counts
         return float(counts[np.arange(len(counts)), predicted].sum() / counts.sum())
 
@@ -397,30 +368,10 @@ class Estimator(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def summary(self) -> Summary:
         """Return the data, the settings and what was learned, as text."""
-        self.check_fitted()
-        inputs, data, labels = self._training.inputs, self._training.data, self.classes_.tolist()
-        facts: dict[str, Any] = {"model": type(self).__name__, "inputs": list(inputs.names)}
-        if spaces := [part for part in self._training.space.parts if part.kind != "line"]:
-            names = [" and ".join(inputs.names[j] for j in part.columns) for part in spaces]
-            kinds = [f"period {part.period:g}" if part.period else part.kind for part in spaces]
-            facts["spaces"] = dict(zip(names, kinds, strict=True))
-        facts |= {"crs": crs[:60]} if (crs := self._training.named_crs) else {}
-        facts |= {"locations": data.n_places, "trials": float(data.totals.sum())}
-        facts["counts"] = dict(zip(map(str, labels), data.totals.tolist(), strict=True))
-        if len(labels) == 2:
-            facts["positive_class"] = str(labels[self._positive])
-        return Summary.of(facts | self._facts())
+        about_data = data_facts(self.training_, self.classes_.tolist(), self._positive)
+        return Summary.of({"model": type(self).__name__} | about_data | self._facts())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, for `probsurf.load`. The file holds the training data."""
         self.check_fitted()
         saving.write(self, path)
-
-    def _check_settings_kept(self) -> None:
-        """Refuse to build on a fit whose settings have since changed."""
-        for name, now in self.get_params(deep=False).items():
-            then = self._settings[name]
-            if name not in _FREE_SETTINGS and now is not then and repr(now) != repr(then):
-                raise ValueError(
-                    f"{name} was {then!r} in the fit, and is now {now!r}. Call fit, or set it back."
-                )

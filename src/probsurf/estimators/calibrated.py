@@ -18,9 +18,7 @@ from probsurf.decisions.estimates import Estimates
 from probsurf.estimators.carrying import carry_over
 from probsurf.estimators.coefficients import coefficients_of
 from probsurf.estimators.describing import Caution, Shares
-from probsurf.estimators.formula import (
-    read_specification,
-)
+from probsurf.estimators.formula import read_specification
 from probsurf.estimators.kernel import KernelEstimator
 from probsurf.estimators.summary import Lines
 from probsurf.estimators.terms import describe_limits, fitted_term

@@ -16,7 +16,9 @@ from probsurf.data.inputs import Table, empty_like, is_lazy
 from probsurf.data.locations import locate
 from probsurf.data.replicates import join_masks
 from probsurf.data.space import first_columns, read_parts, wrap
+from probsurf.estimators.classes import check_successes
 from probsurf.estimators.deciding import DecidingEstimator
+from probsurf.estimators.settings import check_kept
 from probsurf.estimators.training import Training
 from probsurf.posterior import BetaPosterior, DrawBlock, View
 from probsurf.posterior.joint import ScoreField, joint_draws
@@ -56,9 +58,9 @@ class KernelEstimator(DecidingEstimator):
     def _placement(self) -> Placement:
         return Placement(self.algorithm, self.device)
 
-    def _begin_on_cluster(self, X: Any, y: Any, trials: Any, sample_weight: Any, classes: Any) -> None:
+    def _read_on_cluster(self, X: Any, y: Any, trials: Any, sample_weight: Any, classes: Any) -> Training:
         if not self._fits_on_cluster:
-            super()._begin_on_cluster(X, y, trials, sample_weight, classes)  # which refuses
+            return super()._read_on_cluster(X, y, trials, sample_weight, classes)  # which refuses
         from probsurf.cluster.blocks import with_types_restored
         from probsurf.cluster.ingest import ingest
 
@@ -70,9 +72,8 @@ class KernelEstimator(DecidingEstimator):
             X, y, trials, sample_weight, classes, table, parts, self._bounds(), self._keeps_replicates
         )
         self._set_classes(outcome.classes)
-        self._check_successes(trials)
         name = getattr(y, "name", None) if table.names else None
-        self._set_training(Training(inputs, space, data, outcome.counted, table.backend, name and str(name)))
+        return Training(inputs, space, data, outcome.counted, table.backend, name and str(name))
 
     def _lazy_blocks(self, blocks: list[Any]) -> list[Any]:
         """Return a delayed posterior for each delayed block of X."""
@@ -121,8 +122,8 @@ class KernelEstimator(DecidingEstimator):
                 raise ValueError(
                     f"classes is {classes!r}, but the model already has {self.classes_.tolist()}."
                 )
-            self._check_settings_kept()
-            self._check_successes(trials)
+            check_kept(self._settings, self.get_params(deep=False))
+            check_successes(self.classes_, self._positive, trials)
             before = copy(self)
             self._set_training(self._extended_training(X, y, trials, sample_weight, exposure))
             self._update(before)

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from probsurf.estimators.classes import positive_position
+
 _CALLER = "sklearn.model_selection._validation", "_fit_and_predict"
 _ONE_SIDED = ("prior_mean", "sensitivity", "specificity", "floor", "ceiling", "monotone")
 _OUR_WAY = "probsurf.diagnostics.cross_validate(estimator, X, y, trials).held_out has each row's held-out prediction."
@@ -41,8 +43,8 @@ def settings_for_recoded(settings: dict[str, Any], y: Any, trials: Any) -> dict[
         if codes != sorted(codes) and (len(codes) > 2 or np.ndim(settings.get("prior_mean", 0))):
             _refuse_one_sided(settings, "List classes in sorted order.")
         # scikit-learn takes the columns to be in sorted order, whatever classes_ says.
-        last = labels.index(positive) if positive in labels else codes[-1]
-        return {"classes": sorted(codes), "pos_label": last if n_codes == 2 else positive}
+        code = codes[positive_position(np.asarray(classes), positive, binary_only=False)]
+        return {"classes": sorted(codes), "pos_label": code if n_codes == 2 else None}
     if positive is None:
         return {}
     _refuse_one_sided(settings, "Give classes too.")

@@ -4,6 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from probsurf.estimators.training import Training
+
+_CRS_SHOWN = 60  # characters; a well-known text runs to hundreds
+
 
 class Lines(list[str]):
     """A fact that takes a line for each item."""
@@ -28,6 +32,20 @@ class Summary(str):
 
     def __repr__(self) -> str:
         return str(self)
+
+
+def data_facts(training: Training, labels: list[Any], positive: int) -> dict[str, Any]:
+    """Return what every kind of model says of its data."""
+    inputs, data = training.inputs, training.data
+    facts: dict[str, Any] = {"inputs": list(inputs.names)}
+    if spaces := [part for part in training.space.parts if part.kind != "line"]:
+        names = [" and ".join(inputs.names[j] for j in part.columns) for part in spaces]
+        kinds = [f"period {part.period:g}" if part.period else part.kind for part in spaces]
+        facts["spaces"] = dict(zip(names, kinds, strict=True))
+    facts |= {"crs": crs[:_CRS_SHOWN]} if (crs := training.named_crs) else {}
+    facts |= {"locations": data.n_places, "trials": float(data.totals.sum())}
+    facts["counts"] = dict(zip(map(str, labels), data.totals.tolist(), strict=True))
+    return facts | ({"positive_class": str(labels[positive])} if len(labels) == 2 else {})
 
 
 def describe(value: Any) -> str:

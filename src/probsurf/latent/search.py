@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 
 import numpy as np
@@ -11,16 +11,18 @@ from probsurf.data.checks import Array
 from probsurf.data.reductions import one_of_each
 from probsurf.latent.climb import Peak, Start, climb
 from probsurf.latent.evidence import Fit, Model
-from probsurf.latent.factors import factors
 from probsurf.latent.likelihood import Likelihood
-from probsurf.latent.niches import niches
+from probsurf.latent.proposals import additions, reshaping
+from probsurf.latent.proposals.base import Proposal
+from probsurf.latent.proposals.factors import factors
+from probsurf.latent.proposals.niches import niches
+from probsurf.latent.proposals.screening import Residuals
+from probsurf.latent.proposals.stretches import stretches
 from probsurf.latent.regression import regression, true_log_odds
 from probsurf.latent.rows import Rows, overall_log_odds
-from probsurf.latent.screening import Residuals
 from probsurf.latent.sites import Normal
 from probsurf.latent.specification import Specification
-from probsurf.latent.stretches import stretches
-from probsurf.latent.structure import Proposal, Structure
+from probsurf.latent.structure import Structure
 from probsurf.latent.summaries import Summaries
 from probsurf.latent.surface import mean_log_odds
 from probsurf.latent.terms import Coefficients, Multilevel, Slopes
@@ -142,7 +144,10 @@ class Search:
         def lacks_the_obvious(peak: Peak) -> bool:
             if next(rounds) == 2 and self._structure.is_free and len(model.terms) > 2:
                 found.extend(
-                    filter(None, [self._structure.obvious(peak.fit.model.terms, _own_residuals(peak.fit))])
+                    filter(
+                        None,
+                        [additions.obvious(self._structure, peak.fit.model.terms, _own_residuals(peak.fit))],
+                    )
                 )
             return bool(found)
 
@@ -248,7 +253,7 @@ class Search:
         for thorough in [False] + [True] * bool(
             may_miss and self._structure.is_free and len(self.summaries.chart.axes) > 1
         ):
-            found = self._structure.additions(fit.model.terms, residuals, thorough)
+            found = additions.additions(self._structure, fit.model.terms, residuals, thorough)
             yield from [each for each in found if each.name not in self.tried][:_TRIED_AT_ONCE]
 
     def _improved(self, peak: Peak, proposals: Callable[[Fit], Iterable[Proposal]], most: int) -> Peak:
@@ -262,15 +267,15 @@ class Search:
     def best_peak(self, peak: Peak) -> Peak:
         """Return the peak of the best model found from a first one."""
         structure, n_terms = self._structure, len(peak.fit.model.terms)
-        peak = self._resolved(self._improved(peak, structure.smoother, n_terms))
+        peak = self._resolved(self._improved(peak, partial(reshaping.smoother, structure), n_terms))
         peak = self._with_edges(peak)
-        peak = self._improved(peak, structure.additive, int(structure.is_free))
-        peak = self._improved(peak, lambda fit: stretches(fit, structure, self.placement), _MOST_STRETCHES)
+        peak = self._improved(peak, partial(reshaping.additive, structure), int(structure.is_free))
+        peak = self._improved(peak, partial(stretches, structure, self.placement), _MOST_STRETCHES)
         peak = self._improved(peak, self._additions, _MOST_ADDITIONS)
-        peak = self._improved(peak, structure.detailed, _MOST_ADDITIONS)
+        peak = self._improved(peak, reshaping.detailed, _MOST_ADDITIONS)
         peak = self._improved(peak, factors, _MOST_ADDITIONS)
-        peak = self._improved(peak, structure.joint, int(structure.is_free))
-        peak = self._improved(peak, lambda fit: niches(fit, structure.chart), 1)
-        peak = self._improved(peak, structure.uneven, _MOST_ADDITIONS)
-        peak = self._improved(peak, structure.rougher, _MOST_ADDITIONS)
+        peak = self._improved(peak, partial(reshaping.joint, structure), int(structure.is_free))
+        peak = self._improved(peak, partial(niches, structure.chart), 1)
+        peak = self._improved(peak, reshaping.uneven, _MOST_ADDITIONS)
+        peak = self._improved(peak, partial(reshaping.rougher, structure), _MOST_ADDITIONS)
         return climb(peak.fit.model, Start.at(peak), self.placement)

@@ -109,7 +109,8 @@ def fit_monotone(
     layout = partial(
         arranged, specification, candidates[0].chart, sizes, data.totals.sum(), has_terms=has_terms
     )
-    if specification.terms is None and len((usual := layout()).meshes + (usual.terms or ())) > 1:
+    usual = layout()
+    if specification.terms is None and len(usual.meshes + (usual.terms or ())) > 1:
         # One mesh cannot hold every input, so the evidence must say which belong together.
         findings = calibrate(data, parts, sizes, specification, placement).findings
         found = [
@@ -119,7 +120,7 @@ def fit_monotone(
         ]
         specification = layout(found)
     else:
-        specification = layout()
+        specification = usual
     if not (has_terms or specification.terms or specification.linear):
         return _from_counts(candidates, specification)
     free = calibrate(data, parts, sizes, specification, placement)

@@ -8,7 +8,8 @@ import numpy as np
 from probsurf.data.checks import Array
 from probsurf.latent.basis import build
 from probsurf.latent.evidence import Fit, evidence_of_sites
-from probsurf.latent.structure import Proposal, Structure, swapped
+from probsurf.latent.proposals.base import Proposal, swapped
+from probsurf.latent.structure import Structure
 from probsurf.latent.terms import Multilevel
 from probsurf.sums import Placement
 
@@ -40,7 +41,7 @@ def _proposal(fit: Fit, k: int, term: Multilevel, along: Array, placement: Place
         )
 
 
-def stretches(fit: Fit, structure: Structure, placement: Placement) -> Iterator[Proposal]:
+def stretches(structure: Structure, placement: Placement, fit: Fit) -> Iterator[Proposal]:
     """Yield each field over several parts stretched along one, where its fitted weights suggest that."""
     for k, term in enumerate(fit.model.terms):
         if isinstance(term, Multilevel) and not term.basis.n_categories and fit.explained(k) > _STRETCHABLE:

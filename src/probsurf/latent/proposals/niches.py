@@ -10,7 +10,7 @@ from scipy.special import expit
 from probsurf.data.checks import Array
 from probsurf.latent.chart import Chart
 from probsurf.latent.evidence import Fit
-from probsurf.latent.structure import Proposal
+from probsurf.latent.proposals.base import Proposal
 from probsurf.latent.terms import Parabolas, Smooth
 
 _QUADRATIC = 0.6  # the least share of a curve's departure from a line that a parabola must explain
@@ -47,7 +47,7 @@ class _Parabola(NamedTuple):
         return float(self.size * (np.abs(ends - self.centre).max() / self.sd) ** 2)
 
 
-def niches(fit: Fit, chart: Chart) -> Iterator[Proposal]:
+def niches(chart: Chart, fit: Fit) -> Iterator[Proposal]:
     """Yield the model with a parabola beside each curve that has nearly that shape, where both outcomes occur."""
     terms, found = list(fit.model.terms), dict[int, _Parabola]()
     p = expit(fit.resolved.mean)

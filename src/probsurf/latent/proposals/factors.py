@@ -10,7 +10,7 @@ from scipy.linalg import eigh
 
 from probsurf.data.checks import Array
 from probsurf.latent.evidence import Fit
-from probsurf.latent.structure import Proposal, swapped
+from probsurf.latent.proposals.base import Proposal, swapped
 from probsurf.latent.terms import Polynomials
 from probsurf.sums import Placement
 
