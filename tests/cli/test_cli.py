@@ -6,13 +6,16 @@ import os
 import shutil
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import rasterio
 from helpers import real_path, survey
+from pyarrow import parquet
 
 import probsurf
 from probsurf.cli import app, main
@@ -508,3 +511,36 @@ def test_parquet_columns_keep_their_types(run):
     run(FIT, "--model", "process", "-o", "m")
     run("predict m points.parquet -o out.parquet")
     pd.testing.assert_frame_equal(pd.read_parquet("out.parquet")[list(table)], table)
+
+
+WIDE = "1234567890123456789012345678901234567890.123"
+
+
+@pytest.mark.parametrize(
+    "command", ["predict m points.parquet --drop-missing", "suggest m points.parquet --n 5 --drop-missing"]
+)
+def test_parquet_columns_are_carried_exactly(run, command):
+    n = 12
+    timed = pa.struct([("at", pa.timestamp("ns", "Europe/Oslo")), ("for", pa.duration("s"))])
+    table = pa.table(
+        {
+            "id": range(n),
+            "lon": [None, *np.linspace(10, 14, n - 1)],
+            "lat": np.linspace(0, 2, n),
+            "cased": [{"a": k, "A": -k} if k % 3 else None for k in range(n)],
+            "timed": pa.array([{"at": k, "for": k} for k in range(n)], timed),
+            "wide": pa.array([Decimal(WIDE), None] * (n // 2), pa.decimal256(50, 3)),
+            "pair": pa.array([[k, 1] for k in range(n)], pa.list_(pa.int8(), 2)),
+            "code": pa.array([b"%02d" % k for k in range(n)], pa.binary(2)),
+            "view": pa.array(list(map(str, range(n))), pa.string_view()),
+        }
+    )
+    parquet.write_table(table, "points.parquet", row_group_size=5)
+    run(FIT, "--model", "process", "-o", "m")
+    run(f"{command} -o out.parquet")
+    out = parquet.read_table("out.parquet").select(table.column_names)
+    assert len(out) == (5 if "suggest" in command else n - 1)
+    assert out.schema == parquet.read_schema("points.parquet")
+    assert out.to_pydict() == pa.concat_tables(table.slice(k, 1) for k in out["id"].to_pylist()).to_pydict()
+    text = pd.read_csv(io.StringIO(run(command)), dtype={"wide": str}, keep_default_na=False)
+    assert text.wide.tolist() == ["" if k % 2 else WIDE for k in text.id]

@@ -21,9 +21,10 @@ from probsurf.io.maps.overlap import Overlap
 from probsurf.io.maps.results import geojson_coordinates
 from probsurf.io.maps.wanted import Wanted
 from probsurf.io.tables.labels import labels
-from probsurf.io.tables.parquet import PARQUET, Piece, concatenated, open_parquet, pieces
+from probsurf.io.tables.parquet import PARQUET, concatenated, open_parquet, pieces
 from probsurf.io.tables.reading import Reading
 from probsurf.io.tables.rows import Column, Rows, columns_of
+from probsurf.io.tables.source import Piece
 from probsurf.io.tables.sql import Workspace, workspace
 from probsurf.io.tables.table import NoRowError, read_table
 from probsurf.io.tables.writing import TableWriter, check_output

@@ -17,12 +17,13 @@ from probsurf.io.maps.overlap import Overlap
 from probsurf.io.maps.rasters import write_grid, write_points
 from probsurf.io.maps.systems import check_fits, moved, read_crs
 from probsurf.io.maps.wanted import Wanted
+from probsurf.io.tables.formats import Coordinates
 from probsurf.io.tables.header import key
 from probsurf.io.tables.reading import Reading
 from probsurf.io.tables.rows import Column, Rows, columns_of
 from probsurf.io.tables.sql import Workspace, workspace
 from probsurf.io.tables.table import read_table
-from probsurf.io.tables.writing import Coordinates, StrPath, TableWriter, check_output
+from probsurf.io.tables.writing import StrPath, TableWriter, check_output
 from probsurf.posterior.predictive import read_trials
 from probsurf.posterior.recording import read_exposure
 from probsurf.runtime.progress import progress

@@ -4,9 +4,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from probsurf.io.tables.parquet import PARQUET, Piece, open_parquet
+from probsurf.io.tables.parquet import PARQUET, open_parquet
 from probsurf.io.tables.reading import Reading
-from probsurf.io.tables.source import Source
+from probsurf.io.tables.source import Piece, Source
 from probsurf.io.tables.sql import Workspace
 from probsurf.io.tables.text import open_text
 from probsurf.io.tables.workbooks import WORKBOOKS, open_workbook

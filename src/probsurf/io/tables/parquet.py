@@ -2,24 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import duckdb
+import numpy as np
 
-from probsurf.io.tables.source import Source
+from probsurf.data.checks import Array
+from probsurf.io.tables.source import Piece, Source
 from probsurf.io.tables.sql import Workspace, file_literal
 
 PARQUET = (".parquet", ".pq")
 _ROWS_IN_A_PIECE = 2_000_000  # at least, where row groups allow: about 100 MB of a worker's memory
-
-
-@dataclass(frozen=True)
-class Piece:
-    """Some consecutive rows of a file."""
-
-    path: Path
-    rows: range
 
 
 @contextmanager
@@ -52,7 +47,9 @@ def open_parquet(path: Path, work: Workspace, rows: range | None = None) -> Sour
     # DuckDB renames a column that differs from another in case alone, and takes Arrow's durations for integers.
     table = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
     with _blaming(path):
-        schema, types = parquet.read_schema(path), list(map(str, work.db.sql(f"FROM {table}").types))
+        with parquet.ParquetFile(path) as file:
+            schema, n_rows = file.schema_arrow, file.metadata.num_rows
+        types = list(map(str, work.db.sql(f"FROM {table}").types))
     cells = [f"epoch(c{j}) AS c{j}" if kind == "INTERVAL" else f"c{j}" for j, kind in enumerate(types)]
     query = f"SELECT {', '.join(cells)} FROM {table} AS file({', '.join(f'c{j}' for j in range(len(types)))})"
     if rows is not None:
@@ -65,7 +62,56 @@ def open_parquet(path: Path, work: Workspace, rows: range | None = None) -> Sour
         unit="row",
         typed=frozenset(j for j, kind in enumerate(types) if kind != "VARCHAR"),
         fields=dict(enumerate(schema)),
+        pieces=(Piece(path, range(n_rows) if rows is None else rows),),
     )
+
+
+def _batches(piece: Piece) -> Iterator[Any]:
+    from pyarrow import parquet
+
+    with _blaming(piece.path), parquet.ParquetFile(piece.path) as file:
+        start = 0
+        for group in range(file.num_row_groups):
+            if start in piece.rows:
+                yield from file.iter_batches(row_groups=[group], use_threads=False)
+            start += file.metadata.row_group(group).num_rows
+
+
+def _take(table: Any, rows: Array) -> Any:
+    import pyarrow
+
+    if np.array_equal(rows, np.arange(len(table))):
+        return table
+    try:
+        return table.take(rows)
+    except pyarrow.ArrowNotImplementedError:  # Arrow can only slice a string view
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
+        return (
+            pyarrow.concat_tables(table.slice(run[0], len(run)) for run in runs) if len(rows) else table[:0]
+        )
+
+
+def exact_columns(source: Source, columns: Sequence[int], rows: Array) -> Iterator[Any]:
+    """Yield Arrow tables of some columns, named c0, c1 and so on, at the given `rows` in their order.
+
+    They do not pass through DuckDB, which rounds wide decimals, renames a struct's fields, and drops zones and units.
+    """
+    import pyarrow
+
+    if (np.diff(rows) < 0).any():
+        ascending, places = np.unique(rows, return_inverse=True)
+        yield _take(pyarrow.concat_tables(exact_columns(source, columns, ascending)), places)
+        return
+    start = 0
+    for piece in source.pieces:
+        for batch in _batches(piece):
+            # Several files may hold their columns in different orders. One file may repeat a name.
+            names = batch.schema.names
+            places = [j if names == source.header else names.index(source.header[j]) for j in columns]
+            table = pyarrow.table([batch.column(k) for k in places], [f"c{j}" for j in columns])
+            low, high = np.searchsorted(rows, [start, start + len(batch)])
+            yield _take(table, rows[low:high] - start)
+            start += len(batch)
 
 
 def _can_join(sources: Sequence[Source], name: str, db: duckdb.DuckDBPyConnection) -> bool:
@@ -92,13 +138,19 @@ def concatenated(sources: Sequence[Source], db: duckdb.DuckDBPyConnection) -> So
             )
         cells = (f"c{source.header.index(name)} AS c{k}" for k, name in enumerate(first.header))
         queries.append(f"SELECT {', '.join(cells)} FROM ({source.query})")
-    for name in (name for name in first.header if not _can_join(sources, name, db)):
-        raise ValueError(
-            f"The files have different types for the column {name!r}. Write to a folder instead."
-        )
+    for name in first.header:
+        if not _can_join(sources, name, db):
+            raise ValueError(
+                f"The files have different types for the column {name!r}. Write to a folder instead."
+            )
     while len(queries) > 1:  # in pairs, or thousands of files would nest too deeply
         queries = [f"({') UNION ALL ('.join(queries[k : k + 2])})" for k in range(0, len(queries), 2)]
     is_alike = [
         len({each.fields[each.header.index(name)].type for each in sources}) == 1 for name in first.header
     ]
-    return replace(first, query=queries[0], fields={j: own for j, own in first.fields.items() if is_alike[j]})
+    return replace(
+        first,
+        query=queries[0],
+        fields={j: own for j, own in first.fields.items() if is_alike[j]},
+        pieces=tuple(piece for source in sources for piece in source.pieces),
+    )

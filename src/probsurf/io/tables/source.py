@@ -15,6 +15,14 @@ _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 @dataclass(frozen=True)
+class Piece:
+    """Some consecutive rows of a Parquet file, in whole row groups."""
+
+    path: Path
+    rows: range
+
+
+@dataclass(frozen=True)
 class Source:
     """A table's rows that are not blank. A text table's cells are all text, and are kept in the file `body`."""
 
@@ -27,6 +35,7 @@ class Source:
     unit: str = "line"
     typed: frozenset[int] = frozenset()  # the columns that a Parquet file does not hold as text
     fields: Mapping[int, Any] = field(default_factory=dict)  # its columns as Arrow describes them
+    pieces: tuple[Piece, ...] = ()  # where its rows are
     numbers: Mapping[int, Array] = field(default_factory=dict)  # a workbook's, with NaN for its other cells
 
     def cell(self, j: int) -> str:

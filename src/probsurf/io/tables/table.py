@@ -15,9 +15,9 @@ from probsurf.io.tables.labels import label_key, labels
 from probsurf.io.tables.missing import TOKENS, is_error_cell
 from probsurf.io.tables.numbers import both_readings, looks_numeric, marks_shown, may_group_thousands, numbers
 from probsurf.io.tables.opening import open_source
-from probsurf.io.tables.parquet import Piece
 from probsurf.io.tables.reading import Reading
 from probsurf.io.tables.rows import Column, Rows
+from probsurf.io.tables.source import Piece
 from probsurf.io.tables.sql import Workspace
 from probsurf.io.tables.times import are_compact_dates, looks_like_times, times
 from probsurf.io.tables.totals import ends_in_sums, is_marked_as_total, refuse_inner_totals

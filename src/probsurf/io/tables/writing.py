@@ -1,17 +1,18 @@
-"""Writing a table as CSV, Parquet or GeoJSON, a block at a time and then atomically."""
+"""Collecting a table a block at a time, and then writing it atomically."""
 
-import csv
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from probsurf.data.checks import Array
+from probsurf.io.tables.formats import Coordinates, Copied, write_geojson, write_parquet, write_text
+from probsurf.io.tables.parquet import exact_columns
 from probsurf.io.tables.rows import Rows
+from probsurf.io.tables.source import Source
 from probsurf.io.tables.sql import Workspace, file_literal, literal, workspace
 from probsurf.io.tables.workbooks import WORKBOOKS
 from probsurf.runtime.atomic import replacing
@@ -27,9 +28,7 @@ _FORMATS = {
     ".json": "geojson",
 }
 TABLE_SUFFIXES = {*_FORMATS, *WORKBOOKS} - {".json"}
-# A spreadsheet would run a cell that starts with one of these as a formula, unless it is just a number.
-_FORMULA, _NUMBER = r"^\s*[-+=@]", r"[-+]?[\d.,]+([eE][-+]?\d+)?"
-_FEATURE = '{"type":"Feature","geometry":{"type":"Point","coordinates":%s},"properties":%s}'
+_WIDEST_DECIMAL = 38  # digits; DuckDB reads a wider one as a float
 
 
 def check_output(output: StrPath | None, inputs: Iterable[StrPath | None]) -> None:
@@ -54,13 +53,6 @@ def table_format(output: StrPath | None) -> str:
     return _FORMATS[suffix]
 
 
-class Coordinates(NamedTuple):
-    """Where east and north are among a table's columns, and a function from ``(n, 2)`` of those to degrees."""
-
-    columns: Sequence[int]
-    to_degrees: Callable[[Array], Array]
-
-
 class TableWriter:
     """Collects blocks of columns on disk, optionally beside the columns of the file that they describe."""
 
@@ -68,9 +60,9 @@ class TableWriter:
         self._work, self._output, self._format = work, output, table_format(output)
         self._parts: list[Path] = []
         self._names: list[str] = []
-        self._own: list[tuple[str, str]] = []
-        self._fields: dict[int, Any] = {}
-        self._query = ""
+        self._own: list[tuple[str, str]] = []  # the name and the SQL of each of the file's own columns
+        self._joins = ""  # the SQL for the tables that hold those
+        self._copied = Copied({}, iter(()))
 
     def _register(self, name: str, columns: Iterable[Array], prefix: str) -> None:
         plain = (a.astype(object) if a.dtype.kind == "U" else np.ascontiguousarray(a) for a in columns)
@@ -85,32 +77,53 @@ class TableWriter:
 
     def beside(self, rows: Rows, picked: Array | None = None) -> None:
         """Put the file's own columns first: all its kept rows, or those `picked` among them, in that order."""
-        header, is_text = rows.source.header, rows.source.body is not None
-        fields = rows.source.fields if self._format == "parquet" else {}
-        own = {
-            j: f"trim(c{j})" if is_text else f"c{j}" if fields else rows.source.cell(j)
-            for j in range(len(header))
-        }
-        # Text is passed on as it was typed, except where another format or program would misread it.
-        typed = [name for name, values in rows.values.items() if is_text and values.dtype != object]
-        typed = [name for name in typed if name in rows.rewritten or self._format not in ("csv", "tsv")]
-        rank = np.full(len(rows.kept), -1)
+        source = rows.source
         chosen = np.flatnonzero(rows.kept)[slice(None) if picked is None else picked]
+        copied = source.fields if self._format == "parquet" else {}
+        queried = [j for j in range(len(source.header)) if j not in copied]
+        cells = self._join_own(rows, queried, chosen, reorder=picked is not None) if queried else {}
+        cells |= self._join_wide_decimals(source, queried, chosen) | dict.fromkeys(copied, "NULL")
+        order = sorted(cells)
+        self._own = [(source.header[j] or f"column_{j + 1}", cells[j]) for j in order]
+        self._copied = Copied(
+            {order.index(j): field for j, field in copied.items()},
+            exact_columns(source, list(copied), chosen),
+        )
+
+    def _join_own(self, rows: Rows, columns: list[int], chosen: Array, *, reorder: bool) -> dict[int, str]:
+        """Join the file's `chosen` rows, and return the SQL for each of the `columns` that has a name or a value."""
+        source, db, is_text = rows.source, self._work.db, rows.source.body is not None
+        cells = {j: f"trim(c{j})" if is_text else source.cell(j) for j in columns}
+        # Text is passed on as it was typed, except where another format or program would misread it.
+        parsed = [name for name, values in rows.values.items() if is_text and values.dtype != object]
+        parsed = [name for name in parsed if name in rows.rewritten or self._format not in ("csv", "tsv")]
+        cells |= {rows.positions[name]: f"t{k}" for k, name in enumerate(parsed, 1)}
+        rank = np.full(len(rows.kept), -1)
         rank[chosen] = np.arange(len(chosen))
         self._register("ranks", [rank], "rank")
-        self._register("typed", [rank[rows.kept], *(rows.values[name] for name in typed)], "t")
-        own |= {rows.positions[name]: f"t{k}" for k, name in enumerate(typed, 1)}
-        db = self._work.db
-        db.execute(f"CREATE TABLE own AS FROM ({rows.source.query}) POSITIONAL JOIN ranks")
-        filled = [
-            name or db.sql(f"SELECT count(*) FROM own WHERE trim(c{j}::VARCHAR) <> ''").fetchall()[0][0]
-            for j, name in enumerate(header)
-        ]
-        self._own = [(header[j] or f"column_{j + 1}", cell) for j, cell in own.items() if filled[j]]
-        self._fields = {k: fields[j] for k, j in enumerate(j for j in own if filled[j]) if j in fields}
-        for table, ranks in ("own", "rank0"), ("typed", "t0"):
-            order = "" if picked is None else f"ORDER BY {ranks}"
-            self._query += f"(FROM {table} WHERE {ranks} >= 0 {order}) POSITIONAL JOIN "
+        self._register("parsed", [rank[rows.kept], *(rows.values[name] for name in parsed)], "t")
+        db.execute(f"CREATE TABLE own AS FROM ({source.query}) POSITIONAL JOIN ranks")
+        for table, ranks in ("own", "rank0"), ("parsed", "t0"):
+            order = f"ORDER BY {ranks}" if reorder else ""
+            self._joins += f"(FROM {table} WHERE {ranks} >= 0 {order}) POSITIONAL JOIN "
+        return {
+            j: cell
+            for j, cell in cells.items()
+            if source.header[j] or db.sql(f"FROM own WHERE trim(c{j}::VARCHAR) <> '' LIMIT 1").fetchall()
+        }
+
+    def _join_wide_decimals(self, source: Source, columns: list[int], chosen: Array) -> dict[int, str]:
+        """Join, as text, those of the `columns` that DuckDB would round. Return the SQL for each."""
+        types = {j: source.fields[j].type for j in columns if j in source.fields}
+        wide = [j for j, each in types.items() if getattr(each, "precision", 0) > _WIDEST_DECIMAL]
+        if not wide:
+            return {}
+        import pyarrow
+
+        table = pyarrow.concat_tables(exact_columns(source, wide, chosen))
+        self._work.db.register("wide", pyarrow.table({f"w{j}": table[f"c{j}"].cast("string") for j in wide}))
+        self._joins += "wide POSITIONAL JOIN "
+        return {j: f"w{j}" for j in wide}
 
     @property
     def names(self) -> list[str]:
@@ -124,115 +137,30 @@ class TableWriter:
 
     def finish(self, coordinates: Coordinates | None = None) -> None:
         """Write the output. GeoJSON needs `coordinates`."""
-        db, names = self._work.db, self.names
-        db.execute("SET threads = 1")  # several would hold most of the rows in memory, to keep them in order
-        cells = [cell for _, cell in self._own] + [f"r{k}" for k in range(len(self._names))]
-        listed = ", ".join(f"{cell} AS o{k}" for k, cell in enumerate(cells))
-        parts = ", ".join(map(file_literal, self._parts))
-        results = f"read_parquet([{parts}], hive_partitioning = false)"
-        db.execute(f"CREATE VIEW result AS SELECT {listed} FROM {self._query}{results}")
+        self._work.db.execute(
+            "SET threads = 1"
+        )  # several would hold most rows in memory, to keep them in order
         if self._output is None:
-            self._write(draft := self._work.folder / "output", names, coordinates)
+            self._write(draft := self._work.folder / "output", coordinates)
             with draft.open("rb") as file:
                 sys.stdout.flush()
                 shutil.copyfileobj(file, sys.stdout.buffer)
                 sys.stdout.buffer.flush()
             return
         with replacing(self._output) as draft:
-            self._write(draft, names, coordinates)
+            self._write(draft, coordinates)
 
-    def _write(self, path: Path, names: list[str], coordinates: Coordinates | None) -> None:
-        # DuckDB never sees the names: it would rename those that differ from another in case alone.
+    def _write(self, path: Path, coordinates: Coordinates | None) -> None:
+        cells = [cell for _, cell in self._own] + [f"r{k}" for k in range(len(self._names))]
+        listed = ", ".join(f"{cell} AS o{k}" for k, cell in enumerate(cells))
+        parts = ", ".join(map(file_literal, self._parts))
+        query = f"SELECT {listed} FROM {self._joins}read_parquet([{parts}], hive_partitioning = false)"
         if self._format == "geojson":
-            self._write_geojson(path, names, coordinates)
+            write_geojson(self._work, query, self.names, path, coordinates)
         elif self._format == "parquet":
-            self._write_parquet(path, names)
+            write_parquet(self._work, query, self.names, path, self._copied)
         else:
-            self._write_text(path, names)
-
-    def _write_text(self, path: Path, names: list[str]) -> None:
-        db, delimiter, body = (
-            self._work.db,
-            "," if self._format == "csv" else "\t",
-            self._work.folder / "rows",
-        )
-        cells = [
-            _defused(f"o{k}") if str(kind) == "VARCHAR" else f"o{k}"
-            for k, kind in enumerate(db.sql("FROM result").types)
-        ]
-        options = f"FORMAT csv, HEADER false, COMPRESSION none, DELIMITER {literal(delimiter)}"
-        db.execute(f"COPY (SELECT {', '.join(cells)} FROM result) TO {literal(body)} ({options})")
-        with path.open("w", encoding="utf-8", newline="") as file, body.open("rb") as rows:
-            header = ["'" + name if name.startswith(tuple("-+=@")) else name for name in names]
-            csv.writer(file, delimiter=delimiter, lineterminator="\n").writerow(header)
-            file.flush()
-            shutil.copyfileobj(rows, file.buffer)
-
-    def _write_parquet(self, path: Path, names: list[str]) -> None:
-        import pyarrow
-        from pyarrow import parquet
-
-        batches = pyarrow.RecordBatchReader.from_stream(self._work.db.sql("FROM result"))
-        schema = pyarrow.schema(
-            _as_it_came(found, self._fields.get(k)).with_name(name)
-            for k, (name, found) in enumerate(zip(names, batches.schema, strict=True))
-        )
-        # A dictionary is of no use to a column of probabilities, and takes most of the time to try.
-        repeating = [each.name for each in schema if not pyarrow.types.is_floating(each.type)]
-        with parquet.ParquetWriter(path, schema, use_dictionary=repeating) as file:
-            for batch in batches:
-                file.write(batch.rename_columns(names).cast(schema))
-
-    def _write_geojson(self, path: Path, names: list[str], coordinates: Coordinates | None) -> None:
-        if coordinates is None:
-            raise ValueError(
-                "GeoJSON needs longitudes and latitudes. Fit with --sphere, or name the coordinates' system with --crs."
-            )
-        db = self._work.db
-        east, north = (
-            f"coalesce(try_cast(replace(o{k}::VARCHAR, ',', '.') AS DOUBLE), 'nan')"
-            for k in coordinates.columns
-        )
-        cells = [  # JSON has no NaN
-            f"if(isfinite(o{k}), o{k}, NULL)" if str(kind) in ("DOUBLE", "FLOAT") else f"o{k}"
-            for k, kind in enumerate(db.sql("FROM result").types)
-        ]
-        properties = ", ".join(f"{literal(name)}, {cell}" for name, cell in zip(names, cells, strict=True))
-        features = db.execute(f"SELECT json_object({properties}), {east}, {north} FROM result")
-        with path.open("w", encoding="utf-8") as file:
-            file.write('{"type": "FeatureCollection", "features": [')
-            separator = "\n"
-            while block := features.fetchmany(10_000):
-                points = coordinates.to_degrees(np.array([row[1:] for row in block]))
-                if not (np.abs(points) <= [360, 90]).all():
-                    shown = [names[k] for k in coordinates.columns]
-                    raise ValueError(
-                        f"GeoJSON needs degrees, but {shown} are not a longitude and a latitude."
-                    )
-                points[:, 0] -= 360 * np.rint(points[:, 0] / 360)
-                file.write(
-                    separator
-                    + ",\n".join(
-                        _FEATURE % (point, row[0]) for point, row in zip(points.tolist(), block, strict=True)
-                    )
-                )
-                separator = ",\n"
-            file.write("\n]}\n")
-
-
-def _as_it_came(found: Any, own: Any) -> Any:
-    """Return a column's own Arrow field where DuckDB lost part of it: a zone, a unit, an order of levels, a period."""
-    kinds = (
-        "timestamp",
-        "duration",
-        "dictionary<values=string",
-        "dictionary<values=large",
-        "extension<pandas.period",
-    )
-    is_lost = own is not None and (
-        str(own.type).startswith(kinds) or (own.type == found.type and own.metadata)
-    )
-    return own.with_nullable(True) if is_lost else found
+            write_text(self._work, query, self.names, path, "," if self._format == "csv" else "\t")
 
 
 def write_columns(columns: Mapping[str, Array], output: StrPath | None) -> None:
@@ -241,10 +169,3 @@ def write_columns(columns: Mapping[str, Array], output: StrPath | None) -> None:
         writer = TableWriter(work, output)
         writer.append(columns)
         writer.finish()
-
-
-def _defused(cell: str) -> str:
-    is_formula = (
-        f"regexp_matches({cell}, {literal(_FORMULA)}) AND NOT regexp_full_match({cell}, {literal(_NUMBER)})"
-    )
-    return f"CASE WHEN {is_formula} THEN chr(39) || {cell} ELSE nullif({cell}, '') END"
