@@ -215,10 +215,10 @@ def test_the_scheduler_reads_and_writes_as_the_plain_commands_do(client, tmp_pat
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("probsurf.io.tables.parquet._ROWS_IN_A_PIECE", 60)
     table = dated_frame(300).assign(id=pd.array([None, *range(2**60 + 1, 2**60 + 300)]), size=10.5)
-    table = table.assign(zone=np.resize(["North", "south"], 300)).set_axis(
+    table = table.assign(zone=np.resize(["north", "south"], 300)).set_axis(
         pd.Index(range(7, 307), name="site")
     )
-    table.loc[20, "dose"], table.loc[:156, "size"], table.loc[290:, "zone"] = None, 10, "north"
+    table.loc[20, "dose"], table.loc[:156, "size"], table.loc[:66, "zone"] = None, 10, "North"
     (tmp_path / "data").mkdir()
     table[:150].astype({"size": int}).to_parquet("data/0.parquet", row_group_size=40, index=True)
     table.iloc[150:, ::-1].to_parquet("data/1.parquet", index=True)
@@ -251,3 +251,37 @@ def test_the_scheduler_reads_and_writes_as_the_plain_commands_do(client, tmp_pat
     assert main(f"predict m data {scheduler}".split()) == 1
     table.astype({"id": float}).to_parquet("data/2.parquet", index=True)
     assert main(f"predict m data {scheduler} --drop-missing -o rounded.csv".split()) == 1
+
+
+@pytest.mark.parametrize("origin", ["pandas", "parquet"])
+def test_text_that_looks_like_decimals_or_dates_stays_text(client, tmp_path, origin):
+    codes = {"version": ["1.5", "2.25", "3.0"], "batch": ["2026-01-05", "2026-02-01"]}
+    table = pd.DataFrame({name: np.resize(each, 30) for name, each in codes.items()})
+    table.to_parquet(tmp_path / "t.parquet")
+    lazy = dd.from_pandas(table, 2) if origin == "pandas" else dd.read_parquet(tmp_path / "t.parquet")
+    inputs = BetaKernelProcess().with_data(lazy, np.arange(30) % 2).training_.inputs
+    assert inputs.categories == dict(enumerate(map(tuple, codes.values())))
+
+
+@pytest.mark.parametrize(
+    ("usual", "other", "message"),
+    [
+        (["14/03/2026", "03/04/2026"], ["03/14/2026", "03/04/2026"], "day-first dates in 0.parquet"),
+        (["0,5", "1,250"], ["0.5", "1.250"], "decimal commas in 0.parquet"),
+    ],
+)
+def test_files_must_agree_on_dates_and_decimal_marks(
+    client, tmp_path, monkeypatch, capfd, usual, other, message
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    scheduler = f"--scheduler {client.scheduler.address}"
+    fit = f"fit data --inputs x --label y --model process --lengthscale 1e6 {scheduler} -o m"
+    for k in 0, 1:
+        pd.DataFrame({"x": usual, "y": [0, 1]}).to_parquet(f"data/{k}.parquet")
+    assert main(fit.split()) == 0
+    pd.DataFrame({"x": other, "y": [0, 1]}).to_parquet("data/1.parquet")
+    for command in fit, f"predict m data {scheduler} -o out.csv", f"predict m data {scheduler} -o parts":
+        assert main(command.split()) == 1
+        assert message in capfd.readouterr().err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "m"]

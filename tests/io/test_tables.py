@@ -345,3 +345,26 @@ def test_a_column_of_durations_has_one_unit(read):
     ]
     with pytest.raises(ValueError, match="row 5: the column 'wait' has durations"):
         read(sheet_of(*cells, ["2:00:00"]), [Column("wait", "any")], "t.xlsx")
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        "2026-07-14 12:00 Europe/Lundon",
+        "2026-07-14 12:00 Pacific Standard Time",
+        "2026-07-14 12:00 (UTC)",
+        "2026-07-14T12:00:00+02:00[Europe/Paris]",
+        "2026-07-14 1:00 PM +01:00",
+        "14/07/2026 12:00 +01:00",
+        "Tue 14 Jul 2026 12:00:00 GMT",
+        "2026-07-14 UTC",
+    ],
+)
+def test_a_zone_that_cannot_be_read_is_named_as_the_cause(read, time):
+    with pytest.raises(ValueError, match=r"line 2.*known time zone. Write it as in 2026"):
+        read(f"when,n\n{time},1\n{time},2\n", [Column("when", "any")])
+
+
+def test_a_bad_date_with_no_zone_does_not_blame_one(read):
+    with pytest.raises(ValueError, match=r"line 3.*not a date like the others"):
+        read("when,n\n14/02/2026 1:00 PM,1\n30/02/2026 1:00 PM,2\n", [Column("when", "any")])

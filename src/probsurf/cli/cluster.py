@@ -4,7 +4,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -77,25 +77,47 @@ def _opened(
         yield rows, work
 
 
-def _say_left_out(n_kept: int, parts: Sequence[Piece]) -> None:
+@dataclass(frozen=True)
+class _Read:
+    """A piece, its number of complete rows, and the `Rows.conventions` that it was read by."""
+
+    piece: Piece
+    n_kept: int
+    conventions: dict[str, str]
+
+    @classmethod
+    def of(cls, piece: Piece, rows: Rows | None) -> "_Read":
+        return cls(piece, 0, {}) if rows is None else cls(piece, int(rows.kept.sum()), rows.conventions)
+
+
+def _check_together(reads: Sequence[_Read]) -> None:
+    """Refuse pieces that would be refused as one table, and say how many rows were left out."""
+    first: dict[str, _Read] = {}
+    for read in reads:
+        for name, convention in read.conventions.items():
+            if (other := first.setdefault(name, read)).conventions[name] != convention:
+                raise ValueError(
+                    f"The column {name!r} has {other.conventions[name]} in {other.piece}, but {convention} in "
+                    f"{read.piece}. Write them alike."
+                )
+    n_kept, n_rows = sum(read.n_kept for read in reads), sum(len(read.piece.rows) for read in reads)
     if not n_kept:
         raise ValueError("The files have no complete row.")
-    if n_kept < (n_rows := sum(len(piece.rows) for piece in parts)):
+    if n_kept < n_rows:
         say(f"Left out {n_rows - n_kept:,} of {n_rows:,} rows, which have a missing value.")
 
 
 def _content(values: Array) -> Counter[Any] | str:
     if values.dtype == object:
-        return Counter(values.tolist())
+        return Counter({str(label): count for label, count in Counter(values.tolist()).items()})
     return "time" if values.dtype.kind == "M" else "number"
 
 
-def _survey(piece: Piece, columns: Sequence[Column], reading: Reading) -> tuple[int, dict[str, Any]]:
-    """Return a piece's number of complete rows, and for each column the count of each label or else its kind."""
+def _survey(piece: Piece, columns: Sequence[Column], reading: Reading) -> tuple[_Read, dict[str, Any]]:
+    """Return how a piece was read, and for each column the count of each label or else its kind."""
     with _opened(piece, columns, reading) as (rows, _):
-        if rows is None:
-            return 0, {}
-        return int(rows.kept.sum()), {name: _content(values) for name, values in rows.values.items()}
+        contents = {} if rows is None else {name: _content(values) for name, values in rows.values.items()}
+        return _Read.of(piece, rows), contents
 
 
 def _settled(column: Column, found: list[Any], reading: Reading) -> tuple[Column, Counter[Any]]:
@@ -109,7 +131,7 @@ def _settled(column: Column, found: list[Any], reading: Reading) -> tuple[Column
     spellings, seen = Counter[Any](), Counter[Any]()
     for each in found:
         spellings.update(each)
-    merged = labels(np.array(list(map(str, spellings)), object), column.known, reading.keep_case)[0]
+    merged = labels(np.array(list(spellings), object), column.known, reading.keep_case, spellings)[0]
     for label, count in zip(merged, spellings.values(), strict=True):
         seen[label] += count
     return Column(column.name, "label", sorted(seen)), seen
@@ -138,19 +160,18 @@ def fit_on_cluster(
         surveys = client.gather(
             client.map(_survey, parts, columns=roles.columns(), reading=reading, pure=False)
         )
-        _say_left_out(sum(n_kept for n_kept, _ in surveys), parts)
-        parts, found = zip(
-            *((piece, kinds) for piece, (n, kinds) in zip(parts, surveys, strict=True) if n), strict=True
-        )
+        _check_together([read for read, _ in surveys])
+        parts = [read.piece for read, _ in surveys if read.n_kept]
+        found = [contents for read, contents in surveys if read.n_kept]
         settled = {c.name: _settled(c, [each[c.name] for each in found], reading) for c in roles.columns()}
         model = build([kind], settings, roles, settled[roles.outcome[0]][1])[kind]
         if categories := {name: "category" for name in roles.inputs if settled[name][0].kind == "label"}:
             model.set_params(space=(model.space or {}) | categories)
         if kind == "process" and (len(roles.inputs) > 3 or categories):
             raise ValueError(NEEDS_ITS_ROWS)
-        read = partial(_frame, columns=[column for column, _ in settled.values()], reading=reading)
+        frame = partial(_frame, columns=[column for column, _ in settled.values()], reading=reading)
         table = extra("dask.dataframe", "dask", "--scheduler").from_map(
-            lambda piece: read(piece), list(parts), meta=read(parts[0])[:0], enforce_metadata=False
+            lambda piece: frame(piece), parts, meta=frame(parts[0])[:0], enforce_metadata=False
         )
         model.fit(
             table[roles.inputs],
@@ -164,12 +185,12 @@ def fit_on_cluster(
 
 def _predict(
     piece: Piece, output: Path | None, model: Any, wanted: Wanted, reading: Reading
-) -> tuple[Array, Overlap, list[dict[str, Array]]]:
-    """Return which of a piece's rows are complete, their range, and their results unless those go to `output`."""
+) -> tuple[_Read, Array, Overlap, list[dict[str, Array]]]:
+    """Return how a piece was read, its complete rows, their range, and their results unless those go to `output`."""
     inputs, overlap = model.training_.inputs, Overlap(model.training_)
     with _opened(piece, columns_of(inputs), reading) as (rows, work):
         if rows is None:
-            return np.zeros(len(piece.rows), bool), overlap, []
+            return _Read.of(piece, rows), np.zeros(len(piece.rows), bool), overlap, []
         with rows.blaming({"X": inputs.names}):
             x = model.encode(rows.table(inputs.names))
         results = [wanted.at(model, x[part]) for part in blocks(len(x), wanted.block_size(model))]
@@ -179,7 +200,7 @@ def _predict(
                 writer.append(results.pop(0))
             writer.beside(rows)
             writer.finish()
-        return rows.kept, overlap.add(x), results
+        return _Read.of(piece, rows), rows.kept, overlap.add(x), results
 
 
 def predict_on_cluster(
@@ -196,7 +217,8 @@ def predict_on_cluster(
     if isinstance(wanted["trials"], str) or (folder and folder.exists()):
         raise ValueError("With --scheduler, --trials must be a number, and an output folder must be new.")
     with _connected(scheduler) as client, workspace() as work, ExitStack() as stack:
-        writer, kept, overlap = TableWriter(work, None if folder else output), [], Overlap(model.training_)
+        writer, overlap = TableWriter(work, None if folder else output), Overlap(model.training_)
+        reads, kept = [], []
         outputs: Sequence[Path | None] = [None] * len(parts)
         if not folder:
             files = dict.fromkeys(piece.path for piece in parts)
@@ -211,14 +233,15 @@ def predict_on_cluster(
         shared = {"model": client.scatter(model, hash=False), "wanted": Wanted(**wanted), "reading": reading}
         # Results that come back are taken a few at a time, lest they fill the workers' memory.
         for some in blocks(len(parts), len(parts) if folder else 2 * sum(client.nthreads().values())):
-            for is_kept, seen, results in client.gather(
+            for read, is_kept, seen, results in client.gather(
                 client.map(_predict, parts[some], outputs[some], **shared, pure=False)
             ):
+                reads.append(read)
                 kept.append(is_kept)
                 overlap.join(seen)
                 for block in results:
                     writer.append(block)
-        _say_left_out(sum(map(np.count_nonzero, kept)), parts)
+        _check_together(reads)
         say(*overlap.notes(extrapolate))
         if folder:
             draft.rename(folder)

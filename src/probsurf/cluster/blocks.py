@@ -9,8 +9,8 @@ import numpy as np
 
 from probsurf.data.inputs import is_lazy
 
-_FAN_IN = 4
-_HEAD = 1000
+_FAN_IN = 4  # results that one task combines, and so holds in memory at once
+_HEAD = 1000  # rows that are enough to tell a column's form
 _DATE, _DECIMAL = r"\d{4}-\d\d-\d\d( \d\d:\d\d:[\d.]+)?", r"-?(0|[1-9]\d*)(\.\d+)?(E[-+]\d+)?"
 
 
@@ -32,14 +32,37 @@ def _are_decimals(cells: Any) -> bool:
     return bool(has_form and cells.astype(float).nunique() == cells.nunique())
 
 
+def _text_at_source(X: Any) -> set[Any]:
+    """Return the columns that were text already in the pandas frames and Parquet files that X comes from."""
+    from dask.dataframe.dask_expr.io import FromPandas, ReadParquet
+    from pandas import DataFrame
+    from pandas.api.types import infer_dtype
+
+    text, other = set(), set()
+    for node in X.expr.walk():
+        if isinstance(node, FromPandas):
+            columns = DataFrame(node.frame.iloc[:]).items()
+            are_text = {name: infer_dtype(cells) == "string" for name, cells in columns}
+        elif isinstance(node, ReadParquet):
+            are_text = {name: dtype == "string" for name, dtype in DataFrame(node._meta).dtypes.items()}
+        else:
+            continue
+        text |= {name for name in are_text if are_text[name]}
+        other |= {name for name in are_text if not are_text[name]}
+    return text - other
+
+
 def with_types_restored(X: Any, categories: Collection[int]) -> Any:
     """Return a data frame whose dates and decimals are no longer text, unless they are among the `categories`.
 
-    Dask turns every column of Python objects into text. Theirs is known by its exact form, in the first rows.
+    Dask turns every column of Python objects into text. Unless its source shows that a column was text all along,
+    dates and decimals are known by their exact form, in the first rows.
     """
     if isinstance(X, da.Array):
         return X
     text = [name for j, name in enumerate(X.columns) if X.dtypes.iloc[j] == "string" and j not in categories]
+    known = _text_at_source(X) if text else set()
+    text = [name for name in text if name not in known]
     heads = (block[text].head(_HEAD).compute() for block in row_blocks(X) if text)
     for name, cells in next((head for head in heads if len(head)), {}).items():
         if (cells := cells.dropna()).str.fullmatch(_DATE).all() and len(cells):

@@ -17,13 +17,13 @@ from probsurf.io.maps.grids import Grid, Layer, Window, opened
 from probsurf.io.maps.overlap import Overlap
 from probsurf.io.maps.systems import around, moved
 from probsurf.io.tables.header import position
-from probsurf.io.tables.numbers import looks_numeric
+from probsurf.io.tables.numbers import few_readings
 from probsurf.io.tables.writing import StrPath
 
 
 def _category_codes(values: Array, labels: Sequence[Any], name: str) -> Array:
     """Return a raster's numbers as codes of the categories that are spelled as those numbers."""
-    numbers = looks_numeric(list(map(str, labels)))[0]
+    numbers = few_readings(list(map(str, labels)))[0]
     if np.isnan(numbers).all():
         raise ValueError(f"A raster holds numbers, but the categories of {name!r} are like {labels[0]!r}.")
     codes = np.where(np.isnan(values), np.nan, positions(values, numbers))

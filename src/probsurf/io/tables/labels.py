@@ -20,15 +20,18 @@ def label_key(label: Any, keep_case: bool = False) -> str:
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text.removesuffix(".") or text)
 
 
-def labels(cells: Array, known: Sequence[Any] = (), keep_case: bool = False) -> tuple[Array, list[list[str]]]:
+def labels(
+    cells: Array, known: Sequence[Any] = (), keep_case: bool = False, counts: Counter[str] | None = None
+) -> tuple[Array, list[list[str]]]:
     """Return a column's labels, None where missing, and the groups of spellings that were taken as one.
 
     Each takes the spelling of a `known` label, or else its commonest. Whole numbers become integers.
+    `counts` says how common each is, if the cells stand for more rows.
     """
     keep_case |= len(set(map(label_key, known))) < len(known)  # such as the genotypes AA, Aa and aa
     shared = partial(label_key, keep_case=keep_case)
     spellings: dict[str, list[str]] = {}
-    for cell, _ in sorted(Counter(cells.tolist()).items(), key=lambda item: (-item[1], item[0])):
+    for cell, _ in sorted((counts or Counter(cells.tolist())).items(), key=lambda item: (-item[1], item[0])):
         spellings.setdefault(shared(cell), []).append(cell)
     spellings.pop("", None)
     names: dict[str, Any] = {each: tidy(found[0]) for each, found in spellings.items()}

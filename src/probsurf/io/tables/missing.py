@@ -3,6 +3,7 @@
 import re
 
 TOKENS = frozenset({"na", "n/a", "#n/a", "nan", "null", "<na>", "nat"})
+LONGEST_TOKEN = max(map(len, TOKENS))
 _ERROR = re.compile(r"#N/A|#[¡¿]?[A-ZÁÉÍÓÚ/0]{3,12}[!?]")  # #DIV/0!, #REF!, #WERT!, #¡VALOR!
 
 

@@ -60,7 +60,7 @@ def marks_shown(readings: Array) -> set[str]:
     return {name for name, only in (("point", point & ~comma), ("comma", comma & ~point)) if only.any()}
 
 
-def looks_numeric(cells: Sequence[str]) -> Array:
+def few_readings(cells: Sequence[str]) -> Array:
     """Return `_readings` of a few cells, ``(2, cells)``."""
     return np.reshape([_readings(cell) for cell in cells], (-1, 2)).T
 

@@ -42,6 +42,7 @@ class Rows:
     """The columns that were read, by the names that were asked for, and what to tell the user of the reading.
 
     `kept` marks the source's rows that are here. `rewritten` names the columns whose text was not plain.
+    `conventions` has the order of dates, or the decimal mark, that a column's own cells showed.
     """
 
     source: Source
@@ -49,6 +50,7 @@ class Rows:
     values: dict[str, Array] = field(default_factory=dict)
     kept: Array = field(default_factory=lambda: np.empty(0, bool))
     rewritten: set[str] = field(default_factory=set)
+    conventions: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def table(self, names: Sequence[str]) -> Table:

@@ -21,6 +21,9 @@ class Piece:
     path: Path
     rows: range
 
+    def __str__(self) -> str:
+        return f"{self.path.name} (rows {self.rows.start + 1:,} to {self.rows.stop:,})"
+
 
 @dataclass(frozen=True)
 class Source:

@@ -12,8 +12,8 @@ import numpy as np
 from probsurf.data.checks import Array, RowError, require
 from probsurf.io.tables.header import key, position
 from probsurf.io.tables.labels import label_key, labels
-from probsurf.io.tables.missing import TOKENS, is_error_cell
-from probsurf.io.tables.numbers import both_readings, looks_numeric, marks_shown, may_group_thousands, numbers
+from probsurf.io.tables.missing import LONGEST_TOKEN, TOKENS, is_error_cell
+from probsurf.io.tables.numbers import both_readings, few_readings, marks_shown, may_group_thousands, numbers
 from probsurf.io.tables.opening import open_source
 from probsurf.io.tables.reading import Reading
 from probsurf.io.tables.rows import Column, Rows
@@ -23,6 +23,8 @@ from probsurf.io.tables.times import are_compact_dates, looks_like_times, times
 from probsurf.io.tables.totals import ends_in_sums, is_marked_as_total, refuse_inner_totals
 
 _HEAD = 500  # rows that are enough to tell a column's kind
+_SKIMMED = 100  # rows and columns in which to look for the file's decimal mark
+_LONGEST_NUMBER = 24  # characters, as in -1.2345678901234567e-308
 
 
 class NoRowError(ValueError):
@@ -47,6 +49,10 @@ def read_table(path: Path | Piece, columns: Sequence[Column], reading: Reading, 
     return rows
 
 
+def _has_fractions(values: Array) -> bool:
+    return bool((values != np.floor(values)).any())
+
+
 class _Reader:
     """Fills `rows`. Plain numbers take one query; only the other columns are fetched as text."""
 
@@ -55,10 +61,9 @@ class _Reader:
         # Parquet's numbers and a comma-separated file's unquoted ones can only have decimal points.
         self.points_by_default = self.source.delimiter == ","
         # A workbook's numbers have no decimal mark, and say nothing of those that were typed as text.
-        head = [row for _, row in islice(self.source.records(), 0 if self.source.numbers else _HEAD // 5)]
-        self.marks = marks_shown(
-            looks_numeric([cell for row in head for cell in row[:100] if len(cell) < 25])
-        )
+        head = [row for _, row in islice(self.source.records(), 0 if self.source.numbers else _SKIMMED)]
+        cells = [cell for row in head for cell in row[:_SKIMMED] if len(cell) <= _LONGEST_NUMBER]
+        self.marks = marks_shown(few_readings(cells))
         if self.points_by_default:
             self.marks.discard("comma")  # "1,5" in a column that is not used may be a list
         said = reading.decimal or ("comma" if self.marks == {"comma"} else None)
@@ -126,9 +131,10 @@ class _Reader:
             if c.name in cast and self._is_plain(c, cast[c.name])
         }
         if self.has_commas:
-            rows.rewritten = {
-                name for name, values in rows.values.items() if (values != np.floor(values)).any()
-            }
+            rows.rewritten = {name for name, values in rows.values.items() if _has_fractions(values)}
+        for name, values in rows.values.items():
+            if self.source.pieces and self._decimal(name) is None and _has_fractions(values):
+                rows.conventions[name] = "decimal points"
         rest = [column for column in columns if column.name not in rows.values]
         raw = self._fetch([c.name for c in rest], self._as_text)
         rows.kept = np.ones(len(next(iter((rows.values | raw).values()))), bool)
@@ -161,7 +167,7 @@ class _Reader:
         known = set(map(label_key, column.known))
         tokens = set() if self.reading.keep_na and column.kind in ("any", "label") else TOKENS - known
         cells = set(raw.tolist())
-        blank = {cell for cell in cells if len(cell) < 5 and key(cell) in {"", *tokens}}
+        blank = {cell for cell in cells if len(cell) <= LONGEST_TOKEN and key(cell) in {"", *tokens}}
         blank |= {cell for cell in cells if is_error_cell(cell) and label_key(cell) not in known}
         is_blank = (
             np.fromiter(map(blank.__contains__, raw.tolist()), bool, len(raw)) if blank - {""} else False
@@ -183,7 +189,10 @@ class _Reader:
 
     def _convert(self, column: Column, kind: str, text: Array, readings: Array | None) -> Array:
         if kind == "time":
-            return times(text, self.reading.dates, self.db)
+            values, order = times(text, self.reading.dates, self.db)
+            if order:
+                self.rows.conventions[column.name] = f"{order} dates"
+            return values
         if readings is not None:
             if (readings[0] != readings[1])[text != ""].any() and (
                 "comma" in self.marks or self.reading.decimal == "comma"
@@ -191,6 +200,8 @@ class _Reader:
                 self.rows.rewritten.add(column.name)
             values = numbers(text, readings, self._decimal(column.name), self.marks, self.points_by_default)
             require(~np.isinf(values), text, "", "it is too large.")
+            if len(shown := marks_shown(readings)) == 1:
+                self.rows.conventions[column.name] = f"decimal {shown.pop()}s"
             return values
         found, merged = labels(text, column.known, self.reading.keep_case)
         if merged:

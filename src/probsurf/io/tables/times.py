@@ -21,6 +21,14 @@ _CLOCK = r"\d:\d\d(?::[\d.]+)?"
 # BST is British or Bangladeshi, and AST Atlantic, Arabian or Alaskan. UTC, GMT and Z can mean one thing only.
 _ABBREVIATED = rf"({_CLOCK}(?: ?[AaPp][Mm])?) ?\(?[A-Za-z]{{2,5}}\)?( \d{{4}})?$"
 _UNAMBIGUOUS = r"(?i)[\d (](utc|gmt|[ap]m)\)?( \d{4})?$"
+# Whatever follows a date's time of day, other than AM or PM, is meant as a zone.
+_ZONED = re.compile(
+    r"(\d{4}|\d[-/.]\d\d?)[ T,]+\d\d?:\d\d(:[\d.]+)? ?+([ap]m)?+ ?[^\d\s:.]"
+    r"|^\d{4}-\d\d-\d\d ?(UTC|GMT|Z|[+-]\d\d:\d\d)$",
+    re.IGNORECASE,
+)
+_HOW_TO_ZONE = "Write it as in 2026-03-14 13:00 +01:00, or with UTC or Europe/London for the offset."
+_YEARS_AHEAD = 10  # a two-digit year that lands further in the future is probably of the last century
 
 
 def _are_abbreviated(cells: Array, db: duckdb.DuckDBPyConnection) -> Array:
@@ -73,14 +81,14 @@ def looks_like_times(cells: Array, db: duckdb.DuckDBPyConnection) -> bool:
     least = 1 if all(map(str.isdigit, cells)) else 0.5
     if not len(cells):
         return False
-    return bool(
-        np.mean(~np.isnat(_parse_times(cells, db)).all(axis=0) | _are_abbreviated(cells, db)) >= least
-    )
+    are_parsed = ~np.isnat(_parse_times(cells, db)).all(axis=0)
+    are_zoned = _are_abbreviated(cells, db) | [bool(_ZONED.search(cell)) for cell in cells]
+    return bool(np.mean(are_parsed | are_zoned) >= least)
 
 
 def _check_short_years(cells: Array, values: Array, order: str | None) -> None:
     """Refuse years of two digits whose century, or whose place in the date, is in doubt."""
-    late = np.flatnonzero(values >= np.datetime64(f"{date.today().year + 10}"))
+    late = np.flatnonzero(values >= np.datetime64(f"{date.today().year + _YEARS_AHEAD}"))
     is_clear = np.ones(len(cells), bool)
     is_clear[late] = [bool(re.search(r"\d{4}", cell)) for cell in cells[late]]
     require(is_clear, cells, "", "the century is not clear. Write the years with four digits.")
@@ -95,16 +103,23 @@ def _check_short_years(cells: Array, values: Array, order: str | None) -> None:
         require(~filled | (len(set(first)) >= len(set(last))), cells, "", problem)
 
 
-def times(cells: Array, order: str | None, db: duckdb.DuckDBPyConnection) -> Array:
-    """Return a column's dates and times, in UTC where they name a zone."""
-    problem = "a time zone's abbreviation is ambiguous. Write it as +01:00, or as Europe/London."
-    require(~_are_abbreviated(cells, db), cells, "", problem)
+def times(cells: Array, order: str | None, db: duckdb.DuckDBPyConnection) -> tuple[Array, str | None]:
+    """Return a column's dates and times, in UTC where they name a zone, and any `order` that the cells settled."""
+    require(
+        ~_are_abbreviated(cells, db), cells, "", f"a time zone's abbreviation is ambiguous. {_HOW_TO_ZONE}"
+    )
     day_first, month_first = readings = _parse_times(cells, db)
     failures = (np.isnat(readings) & (cells != "")).sum(axis=1)
+    inferred = None
     if order is None and not failures.any():
         problem = "the day or the month could come first. Say which: --dates day-first or month-first."
         require((day_first == month_first) | (cells == ""), cells, "", problem)
-    values = readings[int(np.argmin(failures)) if order is None else int(order == "month-first")]
-    require(~np.isnat(values) | (cells == ""), cells, "", "it is not a date like the others.")
+    elif order is None:
+        inferred = "day-first" if failures[0] <= failures[1] else "month-first"
+    values = month_first if (order or inferred) == "month-first" else day_first
+    is_read = ~np.isnat(values) | (cells == "")
+    if _ZONED.search(cells[is_read.argmin()]):
+        require(is_read, cells, "", f"it is not a date and time with a known time zone. {_HOW_TO_ZONE}")
+    require(is_read, cells, "", "it is not a date like the others.")
     _check_short_years(cells, values, order)
-    return values
+    return values, inferred
