@@ -116,6 +116,7 @@ def test_the_three_forms_of_outcome(run, monkeypatch):
         ("predict data.csv data.csv", "not a probsurf model"),
         ("predict m", "in one way"),
         ("predict m --grid 100000", "limit is 250,000,000"),
+        ("predict m --grid 3 --crs 32633 -o x.csv", "apply to a GeoTIFF"),
         ("predict m data.csv -o m", "will not be overwritten"),
         ("predict m data.csv -o x.docx", "Cannot write a table"),
         ("predict m data.csv --level 95", "level must be"),

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import survey, three_classes
+from helpers import spirals, survey, three_classes
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
@@ -50,6 +50,11 @@ def test_class_regions_and_boundaries(multiclass, ax):
     artists = plots.boundaries(model, 4, ax=ax)
     assert artists["mean"].get_linewidth() > artists["draws"].get_linewidth()
     assert len(artists["draws"].get_segments()) >= 4
+
+
+def test_the_markers_of_many_labels_are_large_enough_to_show_their_class(ax):
+    model = BetaKernelProcess(lengthscale=0.1).fit(*spirals(1500, seed=0))
+    assert np.sqrt(plots.boundaries(model, 1, ax=ax)["data"].get_sizes().min()) > 3.5  # points across
 
 
 def test_slices_hold_the_other_inputs_where_asked(ax):

@@ -39,9 +39,8 @@ for _order, _command in enumerate(_COMMANDS):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. A failure is one message on standard error."""
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # a name that its encoding lacks must not fail a finished job
+    # A name that the output's encoding lacks must not fail a finished job.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are cleared away
     try:

@@ -4,11 +4,8 @@ from pathlib import Path
 from typing import Literal
 
 from probsurf.cli.arguments import held_at, open_model, say, split
-from probsurf.cli.options import Input, OptionalOutput, ReadingOptions
+from probsurf.cli.options import DEFAULT_READING, Input, OptionalOutput, ReadingOptions
 from probsurf.io.tables.header import position
-from probsurf.io.tables.reading import Reading
-
-_AS_IT_COMES = Reading()
 
 
 def coefficients(model: Path, /, *, output: OptionalOutput = None, level: float = 0.95) -> None:
@@ -104,7 +101,7 @@ def contrast(
     level: float = 0.95,
     draws: int = 2000,
     seed: int = 0,
-    reading: ReadingOptions = _AS_IT_COMES,
+    reading: ReadingOptions = DEFAULT_READING,
 ) -> None:
     """Compare two groups or dates, at each point or over regions, with the chance of a rise.
 
@@ -139,21 +136,19 @@ def contrast(
     """
     import numpy as np
 
+    from probsurf.cli.averaging import Averaging
     from probsurf.data.inputs import Table
     from probsurf.io.maps.results import geojson_coordinates
-    from probsurf.io.tables.rows import Column, columns_of
+    from probsurf.io.tables.rows import columns_of
     from probsurf.io.tables.sql import workspace
     from probsurf.io.tables.table import read_table
     from probsurf.io.tables.writing import TableWriter
 
     fitted = open_model(model, output, points)
-    inputs, sides = (
-        fitted.training_.inputs,
-        [fitted.training_.held(held_at(fitted, each)) for each in (at, baseline)],
-    )
+    inputs, averaging = fitted.training_.inputs, Averaging(weights, by)
+    sides = [fitted.training_.held(held_at(fitted, each)) for each in (at, baseline)]
     wanted = [each for j, each in enumerate(columns_of(inputs)) if not all(j in side for side in sides)]
-    extra = ([Column(weights, "count")] if weights else []) + ([Column(by, "label")] if by else [])
-    wanted += [each for each in extra if each.name not in [column.name for column in wanted]]
+    wanted += [each for each in averaging.columns() if each.name not in [column.name for column in wanted]]
     if not wanted:
         raise ValueError("--at and --baseline set every input, so POINTS adds nothing. Use effect instead.")
     with workspace() as work:
@@ -166,12 +161,13 @@ def contrast(
             }
             return Table([(rows.values | held)[name] for name in inputs.names], list(inputs.names))
 
-        with rows.blaming({"X": inputs.names, "weights": weights or (), "groups": by or ()}):
-            averaging = rows.values.get(weights or ""), rows.values.get(by or "")
-            found = fitted.contrast(*map(table, sides), kind, *averaging, n_draws=draws, random_state=seed)
+        with rows.blaming({"X": inputs.names, **averaging.arguments()}):
+            found = fitted.contrast(
+                *map(table, sides), kind, **averaging.values(rows), n_draws=draws, random_state=seed
+            )
         columns = found.columns(level, [0 if kind == "difference" else 1])
         if weights or by:
-            writer.append({by if by and by not in columns else "group": columns.pop("group")} | columns)
+            writer.append(averaging.named(columns))
             writer.finish()
         else:
             writer.append(

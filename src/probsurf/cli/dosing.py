@@ -6,10 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from probsurf.cli.arguments import find_label, held_at, numbers, open_model, ranges, say
-from probsurf.cli.options import Input, OptionalOutput, ReadingOptions
-from probsurf.io.tables.reading import Reading
-
-_AS_IT_COMES = Reading()
+from probsurf.cli.options import DEFAULT_READING, Input, OptionalOutput, ReadingOptions
 
 
 def crossing(
@@ -91,7 +88,7 @@ def escalate(
     treated: str = "treated",
     output: OptionalOutput = None,
     level: float = 0.95,
-    reading: ReadingOptions = _AS_IT_COMES,
+    reading: ReadingOptions = DEFAULT_READING,
 ) -> None:
     """Give the next cohort's dose in a phase I trial. This supports a statistician, and is not a medical device.
 

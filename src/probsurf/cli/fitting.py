@@ -7,10 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from probsurf.cli.arguments import pairs, say
-from probsurf.cli.options import Columns, Input, Kind, OptionalOutput, Output, ReadingOptions, Settings
+from probsurf.cli.options import (
+    DEFAULT_READING,
+    DEFAULT_SETTINGS,
+    Columns,
+    Input,
+    Kind,
+    OptionalOutput,
+    Output,
+    ReadingOptions,
+    Settings,
+)
 from probsurf.io.tables.reading import Reading
-
-_DEFAULTS, _AS_IT_COMES = Settings(), Reading()
 
 
 @contextmanager
@@ -54,8 +62,8 @@ def fit(
     columns: Columns,
     model: Kind = "calibrated",
     scheduler: str | None = None,
-    settings: Settings = _DEFAULTS,
-    reading: ReadingOptions = _AS_IT_COMES,
+    settings: Settings = DEFAULT_SETTINGS,
+    reading: ReadingOptions = DEFAULT_READING,
 ) -> None:
     """Fit a model to a table, and save it.
 
@@ -94,10 +102,8 @@ def fit(
     if scheduler is not None:
         from probsurf.cli.cluster import fit_on_cluster
 
-        crs, fitted = (
-            read_crs(columns.crs),
-            fit_on_cluster(data, output, columns, model, scheduler, settings, reading),
-        )
+        crs = read_crs(columns.crs)
+        fitted = fit_on_cluster(data, output, columns, model, scheduler, settings, reading)
     else:
         with _prepared(data, columns, [model], settings, reading) as (estimators, arguments, _, crs):
             fitted = estimators[model].fit(*arguments)
@@ -120,8 +126,8 @@ def check(
     fold_column: str | None = None,
     output: OptionalOutput = None,
     level: float = 0.95,
-    settings: Settings = _DEFAULTS,
-    reading: ReadingOptions = _AS_IT_COMES,
+    settings: Settings = DEFAULT_SETTINGS,
+    reading: ReadingOptions = DEFAULT_READING,
 ) -> None:
     """Cross-validate models on a table, side by side.
 
@@ -153,7 +159,7 @@ def check(
 
     from probsurf.checking.diagnostics import compare
     from probsurf.io.tables.sql import workspace
-    from probsurf.io.tables.writing import TableWriter, check_output
+    from probsurf.io.tables.writing import TableWriter, apart_from, check_output
 
     check_output(output, [data])
     model = model or (("calibrated",) if columns.exposure else ("calibrated", "process"))
@@ -176,8 +182,6 @@ def check(
         print(checks)
         if output is not None:
             for name, each in checks.items():
-                held_out = {
-                    key + "_input" * (key == "model"): values for key, values in each.held_out.items()
-                }
+                held_out = apart_from(each.held_out, ["model"])
                 writer.append({"model": np.full(len(held_out["fold"]), name)} | held_out)
             writer.finish()

@@ -215,3 +215,6 @@ class Showing:
     at: tuple[str, ...] = ()
     window: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     outcome: str | None = None
+
+
+DEFAULT_READING, DEFAULT_SETTINGS, DEFAULT_SHOWING = Reading(), Settings(), Showing()

@@ -5,10 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from probsurf.cli.arguments import find_label, held_at, numbers, open_model, pairs, say
-from probsurf.cli.options import Input, OptionalOutput, ReadingOptions
-from probsurf.io.tables.reading import Reading
-
-_AS_IT_COMES = Reading()
+from probsurf.cli.options import DEFAULT_READING, Input, OptionalOutput, ReadingOptions
 
 
 def predict(
@@ -29,7 +26,7 @@ def predict(
     exposure: float | str | None = None,
     device: str | None = None,
     scheduler: str | None = None,
-    reading: ReadingOptions = _AS_IT_COMES,
+    reading: ReadingOptions = DEFAULT_READING,
 ) -> None:
     """Predict at a table of points, on a grid, or onto rasters.
 
@@ -126,7 +123,7 @@ def average(
     exceed: tuple[float, ...] = (),
     draws: int = 2000,
     seed: int = 0,
-    reading: ReadingOptions = _AS_IT_COMES,
+    reading: ReadingOptions = DEFAULT_READING,
 ) -> None:
     """Average the probability over regions, with intervals.
 
@@ -164,47 +161,42 @@ def average(
     seed
         Seeds them.
     """
+    from probsurf.cli.averaging import Averaging
     from probsurf.io.maps.outlines import file_of
     from probsurf.io.maps.regions import average_regions
     from probsurf.io.maps.results import read_points
-    from probsurf.io.tables.rows import Column
     from probsurf.io.tables.sql import workspace
     from probsurf.io.tables.writing import TableWriter
 
     if (points is None) == (regions is None) or (points and (raster or at)):
         raise ValueError("Give a table of POINTS, or else --regions with any --raster and --at.")
     rasters = pairs(raster, "--raster")
-    fitted = open_model(
-        model,
-        output,
-        points,
-        file_of(regions),
-        *map(Path, [*rasters.values(), *[weights or ""] * (not points)]),
-    )
+    files = [*rasters.values(), weights] if weights and points is None else rasters.values()
+    fitted = open_model(model, output, points, file_of(regions), *map(Path, files))
     if points is None:
-        options: dict[str, Any] = {
-            "n_draws": draws,
-            "random_state": seed,
-            "drop_missing": reading.drop_missing,
-            "extrapolate": extrapolate,
-        }
         averaged = average_regions(
-            fitted, regions, by, rasters=rasters, weights=weights, at=held_at(fitted, at), **options
+            fitted,
+            regions,
+            by,
+            rasters=rasters,
+            weights=weights,
+            at=held_at(fitted, at),
+            n_draws=draws,
+            random_state=seed,
+            drop_missing=reading.drop_missing,
+            extrapolate=extrapolate,
         )
         averaged.write(output, level, exceed)
         return
-    extra = ([Column(weights, "count")] if weights else []) + ([Column(by, "label")] if by else [])
+    averaging = Averaging(weights, by)
     with workspace() as work:
         writer = TableWriter(work, output)
-        rows, _ = read_points(fitted, points, extra, reading, work, extrapolate)
+        rows, _ = read_points(fitted, points, averaging.columns(), reading, work, extrapolate)
         say(*rows.notes)
-        with rows.blaming({"weights": weights or (), "groups": by or ()}):
+        with rows.blaming(averaging.arguments()):
             table = rows.table(fitted.training_.inputs.names)
-            found = fitted.average(
-                table, rows.values.get(weights or ""), rows.values.get(by or ""), seed, n_draws=draws
-            )
-        columns = found.columns(level, exceed)
-        writer.append({by if by and by not in columns else "group": columns.pop("group")} | columns)
+            found = fitted.average(table, **averaging.values(rows), random_state=seed, n_draws=draws)
+        writer.append(averaging.named(found.columns(level, exceed)))
         writer.finish()
 
 
@@ -222,7 +214,7 @@ def suggest(
     label: str | None = None,
     weights: str | None = None,
     seed: int | None = None,
-    reading: ReadingOptions = _AS_IT_COMES,
+    reading: ReadingOptions = DEFAULT_READING,
 ) -> None:
     """Pick the candidates at which to observe next.
 
@@ -257,9 +249,9 @@ def suggest(
     seed
         Makes the picks repeatable.
     """
+    from probsurf.cli.averaging import Averaging
     from probsurf.io.maps.results import geojson_coordinates, read_points
     from probsurf.io.maps.wanted import Wanted
-    from probsurf.io.tables.rows import Column
     from probsurf.io.tables.sql import workspace
     from probsurf.io.tables.writing import TableWriter
 
@@ -268,16 +260,15 @@ def suggest(
     fitted = open_model(model, output, candidates)
     limit = None if safety is None else tuple(numbers(safety, "--safety"))
     meant = find_label(label, fitted.classes_.tolist(), "--label")
+    averaging = Averaging(weights)
     with workspace() as work:
         writer = TableWriter(work, output)
-        rows, x = read_points(
-            fitted, candidates, [Column(weights, "count")] if weights else [], reading, work
-        )
+        rows, x = read_points(fitted, candidates, averaging.columns(), reading, work)
         say(*rows.notes)
         table = rows.table(fitted.training_.inputs.names)
         settings = {"level": target, "trials": trials, "safety": limit, "label": meant, "random_state": seed}
-        with rows.blaming({"weights": weights or ()}):
-            picked = fitted.suggest(table, goal, n=n, weights=rows.values.get(weights or ""), **settings)
+        with rows.blaming(averaging.arguments()):
+            picked = fitted.suggest(table, goal, n=n, **averaging.values(rows), **settings)
         writer.append(Wanted(exceed=limit[:1] if limit else ()).at(fitted, x[picked]))
         writer.beside(rows, picked)
         writer.finish(geojson_coordinates(fitted, writer.names))

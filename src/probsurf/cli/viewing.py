@@ -2,15 +2,11 @@
 
 from json import dumps, loads
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from cyclopts import Parameter
+from typing import Any, Literal
 
 from probsurf.cli.arguments import find_label, held_at, open_model, pairs, ranges, say, split
-from probsurf.cli.options import Output, Showing
+from probsurf.cli.options import DEFAULT_SHOWING, OptionalOutput, Output, Showing
 from probsurf.io.tables.header import position
-
-_USUAL = Showing()
 
 
 def summary(model: Path, /, *, json: bool = False) -> None:
@@ -39,7 +35,7 @@ def topology(
     threshold: float | None = None,
     window: str | None = None,
     whole_box: bool = False,
-    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    output: OptionalOutput = None,
 ) -> None:
     """List the probable shapes of a partition model's boundary: its regions, closed loops, and arcs.
 
@@ -99,7 +95,7 @@ def plot(
         "overview", "classes", "boundaries", "tuning", "reliability", "residuals", "effects", "contrast"
     ] = "overview",
     baseline: tuple[str, ...] = (),
-    showing: Showing = _USUAL,
+    showing: Showing = DEFAULT_SHOWING,
 ) -> None:
     """Draw a model.
 
@@ -122,7 +118,8 @@ def plot(
     from matplotlib.figure import Figure
 
     from probsurf import plots
-    from probsurf.plots.curves import panels
+    from probsurf.plots.common import panels
+    from probsurf.plots.curves import slice_panels
     from probsurf.runtime.atomic import replacing
 
     if output.suffix.lower() not in (".png", ".pdf", ".svg", ".jpg", ".jpeg"):
@@ -149,19 +146,16 @@ def plot(
         case "residuals":
             plots.residuals(fitted, label=view["label"], ax=figure.add_subplot())
         case "effects":
-            axes = panels(figure, len(view["inputs"] or range(fitted.n_features_in_)), 3.3, 2.8, 4)
+            axes = slice_panels(figure, len(view["inputs"] or range(fitted.n_features_in_)))
             plots.slices(
                 fitted,
                 ax=axes,
                 **{name: value for name, value in view.items() if name not in ("t", "window")},
             )
         case "contrast":
-            sides, where = (
-                (view["at"], held_at(fitted, baseline)),
-                {name: view[name] for name in ("inputs", "label")},
-            )
+            sides = view["at"], held_at(fitted, baseline)
             for show, ax in zip(("mean", "chance"), panels(figure, 2, 6, 4.5, 2), strict=True):
-                plots.contrast(fitted, *sides, show, ax=ax, **where)
+                plots.contrast(fitted, *sides, show, inputs=view["inputs"], label=view["label"], ax=ax)
     with replacing(output) as draft:
         figure.savefig(draft, format=output.suffix[1:].lower(), dpi=130, bbox_inches="tight")
 
@@ -179,7 +173,7 @@ def report(
     weights: Path | None = None,
     drop_missing: bool = False,
     extrapolate: bool = False,
-    showing: Showing = _USUAL,
+    showing: Showing = DEFAULT_SHOWING,
 ) -> None:
     """Write one page with the maps, cautions, cross-validated checks, the data and the settings.
 
@@ -214,19 +208,16 @@ def report(
     from probsurf.io import write_report
 
     fitted = open_model(model, output)
-    ground: dict[str, Any] = {
-        "mask": mask,
-        "regions": regions,
-        "by": by,
-        "weights": weights,
-        "drop_missing": drop_missing,
-    }
     write_report(
         fitted,
         output,
         title=title,
         rasters=pairs(raster, "--raster"),
+        mask=mask,
+        regions=regions,
+        by=by,
+        weights=weights,
+        drop_missing=drop_missing,
         extrapolate=extrapolate,
-        **ground,
         **_view(fitted, showing),
     )

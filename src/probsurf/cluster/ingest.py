@@ -1,4 +1,4 @@
-"""The door, for Dask collections: check each block, then bring equal locations together by one shuffle.
+"""Reading Dask collections for a fit: check each block, then bring equal locations together by one shuffle.
 
 The shuffle cuts the Z-shaped curve through the box into stretches. So each partition covers a small region,
 and the lattice that it sends back is small too.
@@ -25,8 +25,9 @@ from probsurf.data.replicates import Rows, merge_people, place_starts, with_tria
 from probsurf.data.samples import scramble
 from probsurf.data.space import Part, Space, across_date_line, learn_inputs, wrap
 
-_SAMPLE = 20_000  # distinct locations, from which the box and the stretches are judged
-_PARTITION_VALUES = 4_000_000
+_SAMPLE_SIZE = 20_000  # distinct locations, from which the box and the stretches are judged
+_PARTITION_VALUES = 4_000_000  # at most, on average: 32 MB
+_FEW_PLACES = 100  # so few are not worth spreading over the workers
 
 
 def _in_partition(k: int, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -67,41 +68,41 @@ def seen_labels(blocks: list[Any]) -> list[Any]:
 
 
 @dataclass(frozen=True)
-class _Glance:
+class _Sample:
     """The number of rows, and the distinct locations with the lowest hashes, which no partitioning changes."""
 
     n_rows: int
     x: Array
 
     @classmethod
-    def of(cls, n_rows: int, x: Array) -> "_Glance":
-        hashes, size = scramble((x + 0.0).view(np.int64)), 4 * _SAMPLE
+    def of(cls, n_rows: int, x: Array) -> "_Sample":
+        hashes, size = scramble((x + 0.0).view(np.int64)), 4 * _SAMPLE_SIZE
         while True:  # a cut by a threshold is far cheaper than a sort of every row
             rows = np.flatnonzero(hashes < size / max(len(x), 1))
             first = np.unique(hashes[rows], return_index=True)[1]
-            if len(first) >= _SAMPLE or len(rows) == len(x):
-                return cls(n_rows, x[rows[first[:_SAMPLE]]])
+            if len(first) >= _SAMPLE_SIZE or len(rows) == len(x):
+                return cls(n_rows, x[rows[first[:_SAMPLE_SIZE]]])
             size *= 8
 
     @classmethod
-    def joined(cls, glances: list["_Glance"]) -> "_Glance":
-        return cls.of(sum(each.n_rows for each in glances), np.concatenate([each.x for each in glances]))
+    def joined(cls, samples: list["_Sample"]) -> "_Sample":
+        return cls.of(sum(each.n_rows for each in samples), np.concatenate([each.x for each in samples]))
 
 
-def _shuffled(rows: list[Any], glance: _Glance, n_classes: int, replicates: bool) -> list[Any]:
+def _shuffled(rows: list[Any], sample: _Sample, n_classes: int, replicates: bool) -> list[Any]:
     """Return delayed `Rows`, in which no place is in two."""
-    d, box = glance.x.shape[1], bulk_box(glance.x)
+    d, box = sample.x.shape[1], bulk_box(sample.x)
     n_partitions = max(
-        len(rows) if len(glance.x) > 100 else 1, -(-glance.n_rows * (d + n_classes) // _PARTITION_VALUES)
+        len(rows) if len(sample.x) > _FEW_PLACES else 1,
+        -(-sample.n_rows * (d + n_classes) // _PARTITION_VALUES),
     )
-    keys = np.sort(morton_keys(glance.x, box))
+    keys = np.sort(morton_keys(sample.x, box))
     cuts = np.unique(keys[len(keys) * np.arange(1, n_partitions) // n_partitions])
     names = [f"v{k}" for k in range(d + n_classes)]
 
     def addressed(block: Rows) -> pd.DataFrame:
-        (x, counts, replicate), _ = merge_people(
-            *block, box
-        )  # first, lest one busy place swamp its partition
+        # Merged before the shuffle too, lest one busy place swamp its partition.
+        (x, counts, replicate), _ = merge_people(*block, box)
         stretch = np.searchsorted(cuts, morton_keys(x, box), side="right").astype(np.int32)
         columns = dict(zip(names, [*x.T, *counts.T], strict=True)) | {"stretch": stretch}
         if replicates:
@@ -131,7 +132,7 @@ def ingest(
     bounds: Array | None,
     replicates: bool,
 ) -> tuple[Inputs, Space, ClusterData, Outcome]:
-    """Take the arguments of ``fit`` through the door, on the workers. `table` is X with no rows.
+    """Check and partition the arguments of ``fit``, on the workers. `table` is X with no rows.
 
     With `replicates`, rows of several trials are not merged.
     """
@@ -157,31 +158,26 @@ def ingest(
         read = read_outcome(y, trials, weights, outcome.classes, len(x), replicates=replicates)
         return with_trials(x, read.counts, read.replicate)
 
-    def glanced(*block: Any) -> _Glance:
+    def sampled(*block: Any) -> _Sample:
         x = checked(*block, replicates=False)[0]  # which rows are replicates does not matter yet
-        return _Glance.of(len(x), x)
+        return _Sample.of(len(x), x)
 
     blocks = [row_blocks(X), *blocks]
     rows = _over(checked, *blocks)
-    glance = combined(_over(glanced, *blocks), _Glance.joined).compute()
-    if not glance.n_rows:
+    sample = combined(_over(sampled, *blocks), _Sample.joined).compute()
+    if not sample.n_rows:
         raise ValueError(NO_TRIALS)
-    partitions = dask.persist(*_shuffled(rows, glance, len(outcome.classes), replicates and outcome.counted))
-    fences = outlier_fences(glance.x)
+    partitions = dask.persist(*_shuffled(rows, sample, len(outcome.classes), replicates and outcome.counted))
+    fences = outlier_fences(sample.x)
 
     def measured(block: Rows) -> tuple[int, int, Array, Array]:
         x, counts, replicate = block
         totals = np.einsum("ij->j", counts)  # several times faster than a sum, with so few columns
-        return (
-            len(x),
-            len(x if replicate is None else place_starts(x)),
-            totals,
-            extremes(x, fences),
-        )
+        return len(x), len(x if replicate is None else place_starts(x)), totals, extremes(x, fences)
 
     sizes, places, totals, boxes = zip(*dask.compute(*_over(measured, list(partitions))), strict=True)
     space = Space.around(
-        parts, glance.x, across_date_line(enclosing(boxes), glance.x, parts) if bounds is None else bounds
+        parts, sample.x, across_date_line(enclosing(boxes), sample.x, parts) if bounds is None else bounds
     )
     filled = [partition for partition, size in zip(partitions, sizes, strict=True) if size]
     offsets = np.cumsum([0, *filter(None, sizes)]).tolist()

@@ -10,6 +10,7 @@ import numpy as np
 from probsurf.data.checks import Array, one_of
 from probsurf.decisions.crossings import Crossing
 from probsurf.estimators.deciding import DecidingEstimator
+from probsurf.io.tables.writing import apart_from
 
 MAX_GROUPS = 1000
 
@@ -65,10 +66,5 @@ def crossing_table(
     if baseline:
         pairs = zip(crossings, found(baseline), strict=True)
         results |= described([a / b if kind == "ratio" else a - b for a, b in pairs], kind, f"{kind}_")
-    own = {
-        inputs.names[j] + "_input" * (inputs.names[j].casefold() in results): np.array(
-            [group[j] for group, _ in rows]
-        )
-        for j in free
-    }
-    return own | results
+    own = {inputs.names[j]: np.array([group[j] for group, _ in rows]) for j in free}
+    return apart_from(own, results) | results

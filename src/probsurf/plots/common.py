@@ -9,6 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullLocator
 
 from probsurf.data.checks import Array
@@ -21,7 +22,8 @@ from probsurf.posterior import View
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 _PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#555555")
-_MOST_SHOWN = 3000
+_MOST_SHOWN = 3000  # places; more markers would hide one another
+_SECONDS_A_DAY = 86_400
 Artists = dict[str, Any]
 
 
@@ -42,6 +44,14 @@ def axes_or_new(ax: Axes | None) -> Axes:
     from matplotlib import pyplot  # it picks a back end, which a caller with its own axes does not need
 
     return pyplot.subplots(layout="constrained")[1]
+
+
+def panels(figure: Figure, n: int, width: float, height: float, most_columns: int) -> list[Axes]:
+    """Fill a figure with `n` axes of about the given size in inches."""
+    rows = -(-n // most_columns)
+    columns = -(-n // rows)
+    figure.set_size_inches(width * columns, height * rows)
+    return [figure.add_subplot(rows, columns, k + 1) for k in range(n)]
 
 
 def subject(model: DecidingEstimator, view: View) -> str:
@@ -77,7 +87,7 @@ def marker_sizes(trials: Array) -> Array:
 
 def place(grid: Slice, k: int, values: Array) -> Array:
     """Return encoded values of a slice's k-th input as they lie along its axis, where times count in days."""
-    return values / 86400 if grid.columns[k] in grid.inputs.times else values
+    return values / _SECONDS_A_DAY if grid.columns[k] in grid.inputs.times else values
 
 
 def _round_values(least: float, extent: Array) -> list[float]:

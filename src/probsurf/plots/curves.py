@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
+from probsurf.data.checks import Array
 from probsurf.data.locations import Locations
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.slicing import Slice
@@ -17,6 +19,7 @@ from probsurf.plots.common import (
     label_axes,
     largest_levels,
     marker_sizes,
+    panels,
     place,
     shown_data,
     subject,
@@ -67,12 +70,12 @@ def _name_levels(grid: Slice, ax: Axes) -> None:
 
 @dataclass(frozen=True)
 class _Line:
-    """The `posterior` along an input, which `column` of it to draw, and the class and the `data` that it is of."""
+    """One curve: a `column` of the `posterior` along an input, and the class whose share of the `data` goes with it."""
 
     name: Any
     posterior: Posterior
     column: int
-    s: int
+    class_index: int
     data: Locations | None
 
 
@@ -102,6 +105,40 @@ def _lines(grid: Slice, averages: bool, view: View) -> list[_Line]:
     return [_Line(view.classes[s], posterior, k, s, None if others else data) for k, s in enumerate(classes)]
 
 
+def _draw_estimate(
+    line: _Line, x: Array, level: float, colour: Any, is_category: bool, ax: Axes
+) -> tuple[Any, Any]:
+    """Draw a line's mean and its band, as dots and bars for a category."""
+    posterior, name = line.posterior, text(line.name)
+    mean, lower, upper = (
+        np.reshape(a, (len(x), -1))[:, line.column] for a in (posterior.mean, *posterior.interval(level))
+    )
+    if is_category:
+        bars = ax.vlines(x, lower, upper, color=colour, alpha=0.4, linewidth=6)
+        return ax.plot(x, mean, "o", color=colour, label=name)[0], bars
+    band = ax.fill_between(x, lower, upper, color=colour, alpha=0.2, linewidth=0)
+    (solid,) = ax.plot(x, np.where(posterior.extrapolated, np.nan, mean), color=colour, label=name)
+    ax.plot(x, mean, ":", color=colour)
+    return solid, band
+
+
+def _draw_shares(grid: Slice, data: Locations, class_index: int, colour: Any, ax: Axes) -> Any:
+    """Draw a class's observed share at each place, sized by trials."""
+    if (j := grid.columns[0]) in grid.inputs.categories:
+        data = data.take(np.isin(data.x[:, j], grid.ticks[0]))
+        along = np.searchsorted(grid.ticks[0], data.x[:, j])
+    else:
+        along = place(grid, 0, data.x[:, j])
+    shares = data.counts[:, class_index] / data.trials
+    return ax.scatter(along, shares, marker_sizes(data.trials), color=colour, alpha=0.55, linewidths=0)
+
+
+def _draw_rug(grid: Slice, ax: Axes) -> Any:
+    along = place(grid, 0, shown_data(grid.model).x[:, grid.columns[0]])
+    some, transform = along[:: len(along) // _RUG + 1], ax.get_xaxis_transform()
+    return ax.vlines(some, 0, 0.03, transform=transform, color="black", alpha=0.25, linewidth=0.5)
+
+
 def _draw(grid: Slice, averages: bool, level: float, label: Any, ax: Axes) -> Artists:
     model, (j,) = grid.model, grid.columns
     view = model.view() if label is None and len(model.classes_) > 2 else model.view_of(label)
@@ -114,34 +151,15 @@ def _draw(grid: Slice, averages: bool, level: float, label: Any, ax: Axes) -> Ar
         )
     x = np.arange(len(grid.ticks[0])) if is_category else place(grid, 0, grid.ticks[0])
     artists: Artists = {"mean": [], "band": [], "data": []}
-    lines, places = _lines(grid, averages, view), shown_data(model)
+    lines = _lines(grid, averages, view)
     for line, colour in zip(lines, colours(len(lines)), strict=True):
-        posterior, name = line.posterior, text(line.name)
-        mean, lower, upper = (
-            np.reshape(a, (len(x), -1))[:, line.column] for a in (posterior.mean, *posterior.interval(level))
-        )
-        if is_category:
-            artists["band"].append(ax.vlines(x, lower, upper, color=colour, alpha=0.4, linewidth=6))
-            artists["mean"] += ax.plot(x, mean, "o", color=colour, label=name)
-        else:
-            artists["band"].append(ax.fill_between(x, lower, upper, color=colour, alpha=0.2, linewidth=0))
-            artists["mean"] += ax.plot(
-                x, np.where(posterior.extrapolated, np.nan, mean), color=colour, label=name
-            )
-            ax.plot(x, mean, ":", color=colour)
-        if (data := line.data) is not None and model.describes_the_records:
-            data = data.take(np.isin(data.x[:, j], grid.ticks[0])) if is_category else data
-            along = (
-                np.searchsorted(grid.ticks[0], data.x[:, j]) if is_category else place(grid, 0, data.x[:, j])
-            )
-            style: dict[str, Any] = {"color": colour, "alpha": 0.55, "linewidths": 0}
-            artists["data"].append(
-                ax.scatter(along, data.counts[:, line.s] / data.trials, marker_sizes(data.trials), **style)
-            )
+        mean, band = _draw_estimate(line, x, level, colour, is_category, ax)
+        artists["mean"].append(mean)
+        artists["band"].append(band)
+        if line.data is not None and model.describes_the_records:
+            artists["data"].append(_draw_shares(grid, line.data, line.class_index, colour, ax))
     if not artists["data"] and not is_category:
-        along = place(grid, 0, places.x[:, j])
-        style = {"transform": ax.get_xaxis_transform(), "color": "black", "alpha": 0.25, "linewidth": 0.5}
-        artists["rug"] = ax.vlines(along[:: len(along) // _RUG + 1], 0, 0.03, **style)
+        artists["rug"] = _draw_rug(grid, ax)
     if least := model.training_.space.least_of(j):
         factor = (x[-1] / (x[0] or least)) ** _MARGIN
         ax.set_xlim(x[0] / factor or -least / 4, x[-1] * factor)
@@ -170,7 +188,7 @@ def slices(
     if ax is None:
         from matplotlib import pyplot
 
-        ax = panels(pyplot.figure(layout="constrained"), d, 3.3, 2.8, 4)
+        ax = slice_panels(pyplot.figure(layout="constrained"), d)
     each_axes: list[Axes] = list(np.array(ax, dtype=object).flat)
     if len(each_axes) != d:
         raise ValueError(f"ax must be {d} axes, one for each input.")
@@ -190,9 +208,6 @@ def slices(
     return drawn
 
 
-def panels(figure: Any, n: int, width: float, height: float, most_columns: int) -> list[Axes]:
-    """Fill a figure with `n` axes of about the given size in inches."""
-    rows = -(-n // most_columns)
-    columns = -(-n // rows)
-    figure.set_size_inches(width * columns, height * rows)
-    return [figure.add_subplot(rows, columns, k + 1) for k in range(n)]
+def slice_panels(figure: Figure, n: int) -> list[Axes]:
+    """Fill a figure with the axes for `n` slices."""
+    return panels(figure, n, width=3.3, height=2.8, most_columns=4)

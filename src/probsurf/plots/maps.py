@@ -13,6 +13,7 @@ from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 
 from probsurf.data.checks import Array, one_of, whole
+from probsurf.data.locations import Locations
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.slicing import Slice, coordinates, map_axes
 from probsurf.plots.common import (
@@ -29,6 +30,7 @@ from probsurf.plots.common import (
 from probsurf.posterior import Posterior
 
 MASK = "#dddddd"
+_LEAST_COLOURED = 12  # square points: the colour of a smaller marker is hard to tell
 
 
 def map_slice(
@@ -46,12 +48,17 @@ def map_slice(
     return Slice.through(model, inputs, at, whole(resolution, "resolution", 2, 5000), window)
 
 
+def aspect_at(latitude: float) -> float:
+    """Return the length of a degree north over that of a degree east, at a latitude in radians, and at most 5."""
+    return float(1 / max(np.cos(latitude), 0.2))
+
+
 def _aspect(grid: Slice) -> float | None:
     """Return a map's aspect: that of the ground for coordinates, 1 where two ranges are alike, else None."""
     kinds = {part.kind for part in grid.model.training_.space.parts if set(part.columns) & set(grid.columns)}
     across, up = (place(grid, k, ticks) for k, ticks in enumerate(grid.ticks))
     if kinds == {"sphere"}:
-        return float(1 / max(np.cos(np.radians(up.mean())), 0.2))
+        return aspect_at(np.radians(up.mean()))
     is_ground = kinds == {"plane"} or grid.columns == coordinates(grid.model)
     return 1.0 if is_ground or (kinds == {"line"} and 0.25 < np.ptp(across) / np.ptp(up) < 4) else None
 
@@ -104,29 +111,34 @@ def draw_colour_bar(artist: Any, name: str, ax: Axes) -> Any:
     return ax.figure.colorbar(artist, ax.inset_axes((1.03, 0, 0.035, 1)), label=text(name))
 
 
-def _scatter(grid: Slice, ax: Axes, by_class: bool) -> Any:
+def _places(grid: Slice, data: Locations) -> list[Array]:
+    return [place(grid, k, data.x[:, j]) for k, j in enumerate(grid.columns)]
+
+
+def _draw_rings(grid: Slice, ax: Axes) -> Any:
+    """Draw the locations as rings, through which the map shows."""
     data = shown_data(grid.model)
-    x, y = (place(grid, k, data.x[:, j]) for k, j in enumerate(grid.columns))
-    if not by_class:
-        return ax.scatter(
-            x,
-            y,
-            marker_sizes(data.trials),
-            "none",
-            edgecolors="white",
-            linewidths=0.5,
-            alpha=0.8 if len(x) < 500 else 0.4,
-            path_effects=[withStroke(linewidth=1.1, foreground="#333333")],  # so that they show on grey too
-        )
-    palette = colours(data.counts.shape[1])
+    x, y = _places(grid, data)
     return ax.scatter(
         x,
         y,
-        2 * marker_sizes(data.trials),
-        [palette[s] for s in data.counts.argmax(axis=1)],
+        marker_sizes(data.trials),
+        "none",
         edgecolors="white",
-        linewidths=0.3,
+        linewidths=0.5,
+        alpha=0.8 if len(x) < 500 else 0.4,
+        path_effects=[withStroke(linewidth=1.1, foreground="#333333")],  # so that they show on grey too
     )
+
+
+def _draw_classes(grid: Slice, ax: Axes) -> Any:
+    """Draw each location in the colour of its commonest class."""
+    data = shown_data(grid.model)
+    x, y = _places(grid, data)
+    palette = colours(data.counts.shape[1])
+    fills = [palette[s] for s in data.counts.argmax(axis=1)]
+    sizes = _LEAST_COLOURED + 2 * marker_sizes(data.trials)
+    return ax.scatter(x, y, sizes, fills, edgecolors="white", linewidths=0.3)
 
 
 def _class_legend(model: DecidingEstimator, ax: Axes) -> Any:
@@ -189,11 +201,8 @@ def surface(
     image = draw_image(
         grid, values, posterior.extrapolated, ax, colormaps[palette], vmin=limits[0], vmax=limits[1]
     )
-    artists = {
-        "image": image,
-        "colorbar": draw_colour_bar(image, name, ax),
-    }
-    return artists | ({"data": _scatter(grid, ax, by_class=False)} if data else {})
+    artists = {"image": image, "colorbar": draw_colour_bar(image, name, ax)}
+    return artists | ({"data": _draw_rings(grid, ax)} if data else {})
 
 
 def class_regions(
@@ -220,7 +229,7 @@ def class_regions(
         vmax=q - 0.5,
         alpha=0.45,
     )
-    return {"image": image, "data": _scatter(grid, ax, by_class=True), "legend": _class_legend(model, ax)}
+    return {"image": image, "data": _draw_classes(grid, ax), "legend": _class_legend(model, ax)}
 
 
 def boundaries(
@@ -241,7 +250,7 @@ def boundaries(
     )
     artists = {
         "draws": draws,
-        "data": _scatter(grid, ax, by_class=True),
+        "data": _draw_classes(grid, ax),
         "mean": lines(found.mean, linewidth=2.5),
     }
     ax.set(xlim=place(grid, 0, grid.ticks[0]), ylim=place(grid, 1, grid.ticks[1]))

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.slicing import Slice, coordinates, curve_column
-from probsurf.plots.common import held_text, largest_levels
-from probsurf.plots.curves import curve, panels, slices
+from probsurf.plots.common import held_text, largest_levels, panels
+from probsurf.plots.curves import curve, slice_panels, slices
 from probsurf.plots.maps import class_regions, height_over_width, map_slice, surface
 
 _MOST_CLASS_MAPS, _MOST_LEVEL_MAPS = 5, 4
@@ -44,10 +44,8 @@ def _maps(
     figure: Figure, model: DecidingEstimator, t: float | None, level: float, label: Any, where: dict[str, Any]
 ) -> None:
     """Draw the mean, the width and any exceedance. Each column of maps has one scale of colours."""
-    rows, shows = (
-        _levels(model, where),
-        {"mean": None, "width": None} | ({} if t is None else {"exceedance": t}),
-    )
+    rows = _levels(model, where)
+    shows = {"mean": None, "width": None} | ({} if t is None else {"exceedance": t})
     axes = _map_panels(figure, len(rows) * len(shows), model, where, len(shows) * (len(rows) > 1))
     for k, (show, limit) in enumerate(shows.items()):
         images = [
@@ -89,7 +87,7 @@ def overview(
         if t is not None:
             ax.axhline(t, color="grey", linestyle="--", linewidth=1)
     elif inputs is None and not has_coordinates and (d > 2 or model.training_.inputs.categories):
-        slices(model, at=where.get("at"), level=level, label=label, ax=panels(figure, d, 3.3, 2.8, 4))
+        slices(model, at=where.get("at"), level=level, label=label, ax=slice_panels(figure, d))
         held = held_text(Slice.through(model, [], where.get("at"), 2), (), 6)
         words = f"are at {held}" if where.get("at") else "are averaged over the data"
         figure.supxlabel(f"The inputs that a panel does not show {words}", fontsize="small", wrap=True)

@@ -13,12 +13,23 @@ from probsurf.io.maps.systems import around, library, moved, read_crs
 from probsurf.io.tables.writing import StrPath
 
 GEOTIFF = (".tif", ".tiff")
-TILE = 256
-CACHE_BYTES = 48 << 20
+TILE = 256  # cells along a side of a written GeoTIFF's tile
+CACHE_BYTES = 48 << 20  # for GDAL, whose default is 5% of the machine's memory
 _READ_SIDE = 1024  # cells of a raster that are read at once
 _ALIGNED = 1e-3  # of a cell
 
 Window = tuple[slice, slice]  # rows, and then columns
+
+
+def shape_of(window: Window) -> tuple[int, int]:
+    """Return a window's numbers of rows and columns."""
+    rows, columns = window
+    return rows.stop - rows.start, columns.stop - columns.start
+
+
+def ranges_of(window: Window) -> tuple[tuple[int, int], ...]:
+    """Return a window as rasterio takes it."""
+    return tuple((each.start, each.stop) for each in window)
 
 
 @dataclass(frozen=True)
@@ -100,7 +111,7 @@ class Layer:
         """Return a window's values, with NaN where there are none."""
         dataset = self._dataset
         try:
-            cells = dataset.read(1, window=tuple((each.start, each.stop) for each in window), masked=True)
+            cells = dataset.read(1, window=ranges_of(window), masked=True)
         except library("rasterio").errors.RasterioIOError as error:
             raise ValueError(f"{self.name} is damaged: {error.__cause__ or error}") from None
         values = cells.astype(float).filled(np.nan)

@@ -14,10 +14,10 @@ import numpy as np
 from probsurf.data.checks import Array
 from probsurf.data.labels import coded
 from probsurf.estimators.training import LON_LAT
-from probsurf.io.maps.grids import Grid, Window
+from probsurf.io.maps.grids import Grid, Window, shape_of
 from probsurf.io.maps.systems import library, moved, read_crs, turn_of
 from probsurf.io.tables.header import position
-from probsurf.io.tables.writing import StrPath
+from probsurf.io.tables.writing import StrPath, apart_from
 from probsurf.runtime.atomic import replacing
 
 _READ = (".gpkg", ".geojson", ".json", ".shp")
@@ -173,46 +173,36 @@ class Outlines:
 
     def write(self, output: StrPath, columns: Mapping[str, Array]) -> None:
         """Write a GeoPackage in the outlines' own system, or GeoJSON in longitude and latitude."""
-        shapely, is_json = library("shapely"), Path(output).suffix.lower() == ".geojson"
-        if is_json and self.crs is None:
+        with replacing(output) as draft:
+            is_json = Path(output).suffix.lower() == ".geojson"
+            draft.write_bytes(self._geojson(columns) if is_json else self._geopackage(columns, draft.stem))
+
+    def _geojson(self, columns: Mapping[str, Array]) -> bytes:
+        if self.crs is None:
             raise ValueError(
                 "GeoJSON needs degrees, but the outlines have no coordinate system. Write a .gpkg."
             )
-        with replacing(output) as draft:
-            if is_json:
-                rows = json.loads(
-                    json.dumps([each.tolist() for each in columns.values()], default=str),
-                    parse_constant=lambda _: None,
-                )
-                features = [
-                    {
-                        "type": "Feature",
-                        "geometry": shape.__geo_interface__,
-                        "properties": dict(zip(columns, row, strict=True)),
-                    }
-                    for shape, *row in zip(self._cut_at_date_line(), *rows, strict=True)
-                ]
-                draft.write_text(
-                    json.dumps({"type": "FeatureCollection", "features": features}), encoding="utf-8"
-                )
-            else:
-                fields = [
-                    each.astype(object) if each.dtype.kind == "U" else each for each in columns.values()
-                ]
-                options = {
-                    "driver": "GPKG",
-                    "geometry_type": "MultiPolygon",
-                    "crs": self.crs,
-                    "promote_to_multi": True,
-                }
-                key, *others = columns
-                key += "_input" * (key.casefold() in (*_RESERVED, *others))
-                # GDAL only logs a failure while it closes a file, so that is made in memory.
-                file, geometry = BytesIO(), shapely.to_wkb(self.shapes)
-                library("pyogrio.raw").write(
-                    file, geometry, fields, [key, *others], layer=draft.stem, **options
-                )
-                draft.write_bytes(file.getvalue())
+        text = json.dumps([each.tolist() for each in columns.values()], default=str)
+        cells = json.loads(text, parse_constant=lambda _: None)  # JSON has no NaN
+        features = [
+            {
+                "type": "Feature",
+                "geometry": shape.__geo_interface__,
+                "properties": dict(zip(columns, row, strict=True)),
+            }
+            for shape, *row in zip(self._cut_at_date_line(), *cells, strict=True)
+        ]
+        return json.dumps({"type": "FeatureCollection", "features": features}).encode()
+
+    def _geopackage(self, columns: Mapping[str, Array], layer: str) -> bytes:
+        """Return the file's bytes. It is made in memory, because GDAL only logs a failure while it closes one."""
+        key, *others = columns
+        names = [*apart_from({key: columns[key]}, [*_RESERVED, *others]), *others]
+        fields = [each.astype(object) if each.dtype.kind == "U" else each for each in columns.values()]
+        file, geometry = BytesIO(), library("shapely").to_wkb(self.shapes)
+        options = {"driver": "GPKG", "geometry_type": "MultiPolygon", "promote_to_multi": True}
+        library("pyogrio.raw").write(file, geometry, fields, names, layer=layer, crs=self.crs, **options)
+        return file.getvalue()
 
 
 @dataclass(frozen=True)
@@ -222,27 +212,31 @@ class Overlay:
     outlines: Outlines
     grid: Grid
 
+    @property
+    def _shifts(self) -> list[float]:
+        """How far east each copy of the outlines lies, as a grid's longitudes may run from 0 to 360."""
+        return [0, -turn, turn] if (turn := turn_of(self.grid.crs)) else [0]
+
     @cached_property
     def _tree(self) -> tuple[Any, Array]:
         """The polygons, with x in columns and y in negated rows, and the region of each."""
-        shapely, turn = library("shapely"), turn_of(self.grid.crs)
+        shapely = library("shapely")
         polygons, regions = shapely.get_parts(self.outlines.to(self.grid.crs).shapes, return_index=True)
-        shifts = [0, -turn, turn] if turn else [0]  # a grid's longitudes may run from 0 to 360
         copies = [
             shapely.transform(
                 polygons,
                 lambda points, shift=shift: self.grid.positions(points + np.array([shift, 0])) * [1, -1],
             )
-            for shift in shifts
+            for shift in self._shifts
         ]
-        return shapely.STRtree(np.concatenate(copies)), np.tile(regions, len(shifts))
+        return shapely.STRtree(np.concatenate(copies)), np.tile(regions, len(self._shifts))
 
     @cached_property
     def areas(self) -> Array:
         """Each region's area in cells, on the grid or off it."""
         tree, regions = self._tree
         areas = np.bincount(regions, library("shapely").area(tree.geometries), len(self.outlines.names))
-        return areas / (3 if turn_of(self.grid.crs) else 1)
+        return areas / len(self._shifts)
 
     def shares(self, window: Window) -> Iterator[tuple[int, Array, Array]]:
         """Yield a region, some cells of the window that it overlaps, numbered row by row, and its share of each."""
@@ -253,7 +247,7 @@ class Overlay:
         near, clipped = near[kept := shapely.area(clipped) > 0], clipped[kept]
         if not len(near):
             return
-        blank = np.zeros((rows.stop - rows.start, columns.stop - columns.start), np.float32)
+        blank = np.zeros(shape_of(window), np.float32)
         features = [
             {"type": "Feature", "properties": {}, "geometry": each.__geo_interface__} for each in clipped
         ]
@@ -265,7 +259,7 @@ class Overlay:
 
     def touches(self, window: Window) -> Array:
         """Say which cells of a window any region overlaps."""
-        found = np.zeros(np.prod([each.stop - each.start for each in window]), bool)
+        found = np.zeros(shape_of(window), bool).ravel()
         for _, cells, _ in self.shares(window):
             found[cells] = True
         return found

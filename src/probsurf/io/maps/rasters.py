@@ -10,7 +10,7 @@ import numpy as np
 from probsurf.data.checks import Array
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.slicing import MAX_CELLS, Slice, coordinates, map_axes
-from probsurf.io.maps.grids import CACHE_BYTES, GEOTIFF, TILE, Grid, Window
+from probsurf.io.maps.grids import CACHE_BYTES, GEOTIFF, TILE, Grid, Window, ranges_of, shape_of
 from probsurf.io.maps.outlines import Outlines, Overlay
 from probsurf.io.maps.scene import Scene
 from probsurf.io.maps.systems import check_fits, library, read_crs
@@ -23,6 +23,7 @@ from probsurf.runtime.threads import blocks
 _LAYOUT = {"tiled": True, "blockxsize": TILE, "blockysize": TILE, "interleave": "band", "bigtiff": "if_safer"}
 _COMPRESSION = {"compress": "deflate", "zlevel": 1, "predictor": 3}
 _SIDECARS = (".aux.xml", ".ovr", ".msk")  # GDAL reads these with a raster, if they lie beside it
+_TILES_IN_MEMORY, _WIDEST_WINDOW = 20, 4  # tiles: over all bands, and side by side
 _OFF_GRID = 0.02  # of a step, by which rounding may have moved a table's coordinates
 _EMPTIEST = 1000  # cells for each row of a table; scattered points fit some grid if it is fine enough
 
@@ -32,15 +33,28 @@ Cells = Callable[[Window], tuple[Array, Array]]  # a window's cells that have in
 def _bands(
     model: DecidingEstimator, grid: Grid, cells_in: Cells, wanted: Wanted, n_bands: int
 ) -> Iterator[tuple[Any, Array]]:
-    windows = grid.windows(int(np.clip(20 // n_bands, 1, 4)))
+    windows = grid.windows(int(np.clip(_TILES_IN_MEMORY // n_bands, 1, _WIDEST_WINDOW)))
     with progress("Predicting", len(windows)) as advance:
         for window in windows:
-            (cells, x), shape = cells_in(window), [each.stop - each.start for each in window]
+            (cells, x), shape = cells_in(window), shape_of(window)
             bands = np.full((n_bands, np.prod(shape)), np.nan, np.float32)
             for part in blocks(len(cells), wanted.block_size(model)):
                 bands[:, cells[part]] = list(wanted.at(model, x[part]).values())
-            yield tuple((each.start, each.stop) for each in window), bands.reshape(-1, *shape)
+            yield ranges_of(window), bands.reshape(-1, *shape)
             advance()
+
+
+def _reads_back(path: Path, names: list[str], grid: Grid, checksums: list[tuple[Any, int]]) -> bool:
+    """Say whether a file holds what was written to each window. GDAL only logs a failure while it closes one."""
+    rasterio = library("rasterio")
+    try:
+        with rasterio.open(path) as raster:
+            has_header = list(raster.descriptions) == names and bool(raster.crs) == bool(grid.crs)
+            return has_header and all(
+                zlib.adler32(raster.read(window=window)) == each for window, each in checksums
+            )
+    except rasterio.errors.RasterioError:
+        return False
 
 
 def _write(
@@ -78,17 +92,15 @@ def _write(
         if is_empty:
             raise ValueError("No cell has every input. Do the rasters, and any mask, cover the same area?")
         check()
-        # GDAL only logs a failure while it closes a file, so the file is read back.
-        try:
-            with rasterio.open(draft) as raster:
-                is_whole = list(raster.descriptions) == names and bool(raster.crs) == bool(grid.crs)
-                is_whole &= all(
-                    zlib.adler32(raster.read(window=window)) == digest for window, digest in written
-                )
-        except rasterio.errors.RasterioError:
-            is_whole = False
-        if not is_whole:
+        if not _reads_back(draft, names, grid, written):
             raise OSError(f"Could not write all of {output}. Is the disk full?")
+
+
+def _mask_on(grid: Grid, mask: Any) -> Callable[[Window], Array]:
+    """Return a function that says which of a window's cells a `mask` touches. With no mask, all count."""
+    if mask is None:
+        return lambda window: np.ones(shape_of(window), bool).ravel()
+    return Overlay(Outlines.read(mask), grid).touches
 
 
 def _system(model: DecidingEstimator, columns: list[int], crs: Any) -> str | None:
@@ -116,15 +128,11 @@ def write_grid(view: Slice, output: StrPath, wanted: Wanted, crs: Any, mask: Any
         )
     box = np.array([each[[0, -1]] + (each[1] - each[0]) * np.array([-0.5, 0.5]) for each in view.ticks])
     grid = Grid.north_up(_system(view.model, view.columns, crs), box, *view.shape)
-    overlay, across, down = (
-        mask is not None and Overlay(Outlines.read(mask), grid),
-        view.ticks[0],
-        view.ticks[1][::-1],
-    )
+    is_inside, across, down = _mask_on(grid, mask), view.ticks[0], view.ticks[1][::-1]
 
     def cells_in(window: Window) -> tuple[Array, Array]:
         rows, columns = np.mgrid[window].reshape(2, -1)
-        cells = np.flatnonzero(overlay.touches(window)) if overlay else np.arange(len(rows))
+        cells = np.flatnonzero(is_inside(window))
         x = np.tile(view.fixed, (len(cells), 1))
         x[:, view.columns] = np.column_stack([across[columns[cells]], down[rows[cells]]])
         return cells, x
@@ -171,12 +179,12 @@ def write_points(
     order = np.argsort(numbers := (grid.height - 1 - up[1]) * grid.width + across[1])
     if not np.diff(numbers := numbers[order]).all():
         raise ValueError(f"A GeoTIFF has one value for each cell, but some rows have the same {names}.")
-    overlay = mask is not None and Overlay(Outlines.read(mask), grid)
+    is_inside = _mask_on(grid, mask)
 
     def cells_in(window: Window) -> tuple[Array, Array]:
         own = np.ravel_multi_index(tuple(np.mgrid[window]), (grid.height, grid.width)).ravel()
         rows = np.minimum(np.searchsorted(numbers, own), len(numbers) - 1)
-        cells = np.flatnonzero((numbers[rows] == own) & (overlay.touches(window) if overlay else True))
+        cells = np.flatnonzero((numbers[rows] == own) & is_inside(window))
         return cells, x[order[rows[cells]]]
 
     _write(model, output, grid, cells_in, wanted)
@@ -216,9 +224,9 @@ def predict_raster(
     wanted = Wanted(level, exceed, trials)
     with Scene.of(model, rasters, at) as scene:
         grid = next(iter(scene.layers.values())).grid
-        overlay = mask is not None and Overlay(Outlines.read(mask), grid)
+        is_inside = _mask_on(grid, mask)
 
         def cells_in(window: Window) -> tuple[Array, Array]:
-            return scene.inputs(grid, window, overlay.touches(window) if overlay else True)
+            return scene.inputs(grid, window, is_inside(window))
 
         _write(model, output, grid, cells_in, wanted, lambda: scene.check_overlap(extrapolate))

@@ -1,7 +1,7 @@
 """Averages over regions' outlines, weighted by a raster of population or by area.
 
-The mean comes from every cell. The draws come from two samples of each large region's cells: what those two share is
-the region's own uncertainty, and the rest is taken out again.
+The mean comes from every cell. The draws come from two independent samples of each large region's cells. The
+covariance of their two averages estimates the region's posterior variance, and the draws are shrunk to it.
 """
 
 import warnings
@@ -17,19 +17,22 @@ from probsurf.decisions.averages import Average, shares_of
 from probsurf.decisions.effects import recentred, systematic_sample
 from probsurf.decisions.estimates import check_size
 from probsurf.estimators.deciding import DecidingEstimator
-from probsurf.io.maps.grids import Grid, Layer, Window, opened
+from probsurf.io.maps.grids import Grid, Layer, Window, opened, shape_of
 from probsurf.io.maps.outlines import WRITTEN, Outlines, Overlay
 from probsurf.io.maps.scene import Scene
 from probsurf.io.maps.systems import ground_areas
-from probsurf.io.tables.writing import StrPath, check_output, write_columns
+from probsurf.io.tables.writing import StrPath, apart_from, check_output, write_columns
 from probsurf.runtime.progress import progress
 
-# Each of a region's two samples has between the first two numbers of cells, so that all have about the third.
-_FEWEST_DRAWN, _MOST_DRAWN, _DRAWN_IN_ALL = 100, 2000, 20_000
+_DRAWN_IN_ALL = 20_000  # cells in one sample of all the regions, shared evenly among them
+_FEWEST_DRAWN, _MOST_DRAWN = 100, 2000  # limits on one region's share of those
+_MOST_PARTS = (
+    32  # of a sample before they are thinned to one, so that memory does not grow with a region's size
+)
 _PLAIN_SIDE = 600  # cells, where no raster sets a grid
-# Of a weight's cell to match finer covariates, and the cells that makes.
-_MOST_SUBDIVISION, _MOST_SUBDIVIDED = 8, 2e7
-_KEPT_NOISE = 0.1  # of the samples' own variance stays in, because how much there is can only be estimated
+_MOST_SUBDIVISION = 8  # parts along each side of a weight's cell, where the covariates are finer
+_MOST_SUBDIVIDED = 2e7  # cells that the regions may have after that
+_KEPT_NOISE = 0.1  # share of the sampling variance that is left in, because its estimate is itself noisy
 NOTABLE_GAP = 0.05  # of a region's weight
 
 
@@ -55,11 +58,8 @@ class RegionAverages(Average):
         self, level: float = 0.95, exceed: Sequence[float] = (), trials: Any = None, exposure: Any = None
     ) -> dict[str, Array]:
         """Return the columns of an `Average`, and then ``weight`` and ``missing_share``."""
-        own, columns = (
-            {"weight": self.weight, "missing_share": self.missing_share},
-            super().columns(level, exceed, trials, exposure),
-        )
-        return {name + "_input" * (name in own): values for name, values in columns.items()} | own
+        added = {"weight": self.weight, "missing_share": self.missing_share}
+        return apart_from(super().columns(level, exceed, trials, exposure), added) | added
 
     def write(self, output: StrPath | None = None, level: float = 0.95, exceed: Sequence[float] = ()) -> None:
         """Write `columns` as a table or, to .geojson or .gpkg, with the outlines."""
@@ -136,7 +136,7 @@ class _Tally:
             weighted = np.column_stack([x[rows], weights])
             for sample in self._samples[region]:
                 sample.append(self._thinned(weighted))
-                if len(sample) > 32:  # so that memory does not grow with a region's size
+                if len(sample) > _MOST_PARTS:
                     sample[:] = [self._thinned(np.vstack(sample))]
 
     def average(self, kept: Array, names: Array, n_draws: int, rng: np.random.Generator) -> Average:
@@ -146,11 +146,12 @@ class _Tally:
         shares, view = shares_of(rows[:, -1], group, len(samples)), self._model.view()
         both = self._model.average_at(rows[:, :-1].copy(), names.repeat(2), shares, view, n_draws, rng)
         first, second = (both.draws[:, k::2] - both.draws[:, k::2].mean(axis=0) for k in (0, 1))
-        shared = 4 * (first * second).sum(axis=0) / (((first + second) ** 2).sum(axis=0) + 1e-300)
-        shared = np.sqrt(_KEPT_NOISE + (1 - _KEPT_NOISE) * np.clip(shared, 0, 1))
+        # Cov(first, second) / Var((first + second) / 2): the share of the variance that is not sampling noise.
+        reliability = 4 * (first * second).sum(axis=0) / (((first + second) ** 2).sum(axis=0) + 1e-300)
+        shrinkage = 1 - np.sqrt(_KEPT_NOISE + (1 - _KEPT_NOISE) * np.clip(reliability, 0, 1))
         draws, mean = (both.draws[:, ::2] + both.draws[:, 1::2]) / 2, (self.sums[kept].T / self.known[kept]).T
         draws = recentred(
-            draws - (1 - shared) * (first + second) / 2, (both.mean[::2] + both.mean[1::2]) / 2, mean
+            draws - shrinkage * (first + second) / 2, (both.mean[::2] + both.mean[1::2]) / 2, mean
         )
         return Average(view, "group", names, mean, draws, self.extrapolated[kept] / self.known[kept])
 
@@ -213,7 +214,7 @@ def average_regions(
         overlay, tally = Overlay(outlines, population.grid), _Tally(model, len(outlines.names), rng)
         with progress("Averaging", len(windows := population.grid.windows(2))) as advance:
             for window in windows:
-                wanted = np.zeros(np.prod([each.stop - each.start for each in window]), bool)
+                wanted = np.zeros(shape_of(window), bool).ravel()
                 for _, cells, own in (pieces := list(_pieces(overlay, population, window, on_grid))):
                     wanted[cells[own > 0]] = True
                 tally.add(pieces, *scene.inputs(population.grid, window, wanted))
@@ -232,10 +233,8 @@ def average_regions(
         warnings.warn(
             f"Left out {len(empty):,} of the regions, which have no data: {_listed(empty)}.", stacklevel=2
         )
-    outlines, missing = (
-        replace(outlines, names=outlines.names[kept], shapes=outlines.shapes[kept]),
-        1 - tally.known[kept] / tally.weight[kept] * np.minimum(on_grid[kept] / overlay.areas[kept], 1),
-    )
+    outlines = replace(outlines, names=outlines.names[kept], shapes=outlines.shapes[kept])
+    missing = 1 - tally.known[kept] / tally.weight[kept] * np.minimum(on_grid[kept] / overlay.areas[kept], 1)
     if len(gappy := outlines.names[missing > NOTABLE_GAP]):
         warnings.warn(
             f"Over {NOTABLE_GAP:.0%} of the weight lacks an input or is off the rasters, in {_listed(gappy)}.",

@@ -23,7 +23,7 @@ from probsurf.io.tables.reading import Reading
 from probsurf.io.tables.rows import Column, Rows, columns_of
 from probsurf.io.tables.sql import Workspace, workspace
 from probsurf.io.tables.table import read_table
-from probsurf.io.tables.writing import StrPath, TableWriter, check_output
+from probsurf.io.tables.writing import StrPath, TableWriter, apart_from, check_output
 from probsurf.posterior.predictive import read_trials
 from probsurf.posterior.recording import read_exposure
 from probsurf.runtime.progress import progress
@@ -178,7 +178,7 @@ def predict_grid(
     inputs = model.training_.inputs
     along = [j for j in dict.fromkeys([*map_axes(model), *range(len(inputs.names))]) if j not in held]
     grid = Slice.through(model, along, at, whole(size, "The grid's size", 2))
-    if _is_raster(output, None, mask) and output is not None:
+    if _is_raster(output, crs, mask) and output is not None:
         write_grid(grid, output, wanted, crs, mask)
         return
     with (
@@ -188,10 +188,6 @@ def predict_grid(
         writer = TableWriter(work, output)
         for x in map(grid.cells, parts):
             results = wanted.at(model, x)
-            own = {
-                name + "_input" * (name.casefold() in results): values
-                for name, values in inputs.decode(x).items()
-            }
-            writer.append(own | results)
+            writer.append(apart_from(inputs.decode(x), results) | results)
             advance()
         writer.finish(geojson_coordinates(model, writer.names))

@@ -13,7 +13,7 @@ from probsurf.data.inputs import UNSEEN
 from probsurf.data.labels import positions
 from probsurf.estimators.deciding import DecidingEstimator
 from probsurf.estimators.slicing import coordinates
-from probsurf.io.maps.grids import Grid, Layer, Window, opened
+from probsurf.io.maps.grids import Grid, Layer, Window, opened, shape_of
 from probsurf.io.maps.overlap import Overlap
 from probsurf.io.maps.systems import around, moved
 from probsurf.io.tables.header import position
@@ -53,8 +53,8 @@ class Scene:
         """Open the rasters, by the inputs' names."""
         names, held = model.training_.inputs.names, model.training_.held(at)
         paths = {position(names, name, "The model"): path for name, path in (rasters or {}).items()}
-        for j in set(paths) & set(held):
-            raise ValueError(f"{names[j]!r} has both a raster and a value to hold. Give one of them.")
+        if both := set(paths) & set(held):
+            raise ValueError(f"{names[min(both)]!r} has both a raster and a value to hold. Give one of them.")
         place = [] if set(coordinates(model)) & {*paths, *held} else coordinates(model)
         if absent := [name for j, name in enumerate(names) if j not in {*paths, *held, *place}]:
             raise ValueError(f"The model also needs {absent}. Give each a raster, or one value with --at.")
@@ -64,8 +64,8 @@ class Scene:
     def inputs(self, grid: Grid, window: Window, wanted: Array | bool = True) -> tuple[Array, Array]:
         """Return the `wanted` cells of a window that have every input, numbered row by row, and those inputs."""
         training, (rows, columns) = self.model.training_, window
-        inputs, width = training.inputs, columns.stop - columns.start
-        x = np.empty(((rows.stop - rows.start) * width if np.any(wanted) else 0, len(inputs.names)))
+        inputs, (height, width) = training.inputs, shape_of(window)
+        x = np.empty((height * width if np.any(wanted) else 0, len(inputs.names)))
         if not len(x):
             return np.empty(0, int), x
         x[:, list(self.held)] = list(self.held.values())
@@ -77,10 +77,8 @@ class Scene:
                 else values
             )
         if self.place:
-            points, middle = (
-                moved(grid.centres(window), grid.crs, training.crs),
-                training.space.box[self.place[0]].mean(),
-            )
+            points = moved(grid.centres(window), grid.crs, training.crs)
+            middle = training.space.box[self.place[0]].mean()
             x[:, self.place] = around(points, training.crs if grid.crs else None, min(middle, 180))
         cells = np.flatnonzero(~np.isnan(x.sum(axis=1)) & wanted)
         try:
@@ -96,5 +94,6 @@ class Scene:
 
     def check_overlap(self, extrapolate: bool, *, quietly: bool = False) -> None:
         """Warn if many of the cells so far are outside the data, and refuse if all are."""
-        for note in self.overlap.notes(extrapolate) * (not quietly):
+        notes = self.overlap.notes(extrapolate)
+        for note in () if quietly else notes:
             warnings.warn(note, stacklevel=3)

@@ -11,6 +11,7 @@ from probsurf.runtime.extras import extra
 
 # Of a coordinate's size; a point that comes back further off than this is not on the earth.
 _ROUND_TRIP = 1e-5
+_PROBE_STEP = 97  # points between those tested; a prime, so that they fall in many columns of a grid
 
 
 def library(module: str) -> Any:
@@ -69,7 +70,7 @@ def moved(points: Array, source: str | None, target: str | None) -> Array:
             )
 
         probes = np.concatenate(
-            [points.argmin(axis=0), points.argmax(axis=0), [0, -1], np.arange(0, len(points), 97)]
+            [points.argmin(axis=0), points.argmax(axis=0), [0, -1], np.arange(0, len(points), _PROBE_STEP)]
         )
         is_lost |= strays(slice(None)) if strays(probes).any() else False
     there[is_lost] = np.nan

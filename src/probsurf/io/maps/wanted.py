@@ -7,6 +7,9 @@ from typing import Any
 from probsurf.data.checks import Array, probability
 from probsurf.estimators.deciding import DecidingEstimator
 
+_BLOCK_VALUES = 1 << 19  # in each result of a block: 4 MB
+_SMALLEST_BLOCK = 256  # points
+
 
 @dataclass(frozen=True)
 class Wanted:
@@ -30,4 +33,4 @@ class Wanted:
 
     def block_size(self, model: DecidingEstimator) -> int:
         """Return how many points to take at once: many, to repay a grid, but within bounded memory."""
-        return max(256, (1 << 19) // max(len(model.classes_), model.n_features_in_ // 2))
+        return max(_SMALLEST_BLOCK, _BLOCK_VALUES // max(len(model.classes_), model.n_features_in_ // 2))

@@ -19,7 +19,7 @@ from probsurf.io.maps.scene import Scene
 from probsurf.io.maps.systems import around, moved, turn_of
 from probsurf.io.tables.writing import StrPath
 from probsurf.plots.common import shown_data, subject
-from probsurf.plots.maps import colour_range
+from probsurf.plots.maps import aspect_at, colour_range
 from probsurf.plots.outlined import Ground
 from probsurf.posterior import Posterior, View
 
@@ -51,7 +51,7 @@ def _framed(
         if window is None
         else read_bounds(window, 2, "window")
     )
-    aspect = 1 / max(np.cos(box[1].mean() * 2 * np.pi / turn), 0.2) if (turn := turn_of(crs)) else 1.0
+    aspect = aspect_at(box[1].mean() * 2 * np.pi / turn) if (turn := turn_of(crs)) else 1.0
     shape = np.clip(aspect * np.ptp(box[1]) / np.ptp(box[0]), 1e-2, 1e2)
     grid = Grid.north_up(crs, box, int(np.sqrt(_CELLS * shape)), int(np.sqrt(_CELLS / shape)))
     names = [training.inputs.names[j] for j in training.place] or ["east", "north"]

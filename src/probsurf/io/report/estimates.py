@@ -19,7 +19,7 @@ from probsurf.plots.common import shown_data, subject
 
 _GREY = "Grey areas have next to no data nearby."
 _TARGETS = (0.1, 0.5, 0.9)
-_MOST_GROUPS, _MOST_LISTED = 12, 40  # what a table can show clearly
+_MOST_GROUPS, _MOST_LISTED, _MOST_SHAPES = 12, 40, 6  # what a table can show clearly
 
 
 def _cell(value: Any) -> Any:
@@ -94,9 +94,6 @@ def crossings(model: DecidingEstimator, t: float | None, level: float) -> str:
             table((*columns, subject(model, model.view_of()), "Out of", "Share"), rows),
         ]
     return "".join(parts)
-
-
-_MOST_SHAPES = 6
 
 
 def overview(model: DecidingEstimator, t: float | None, level: float, view: dict[str, Any]) -> str:

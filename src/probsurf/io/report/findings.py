@@ -8,6 +8,11 @@ from probsurf.estimators.slicing import Slice, curve_column, map_axes
 from probsurf.plots.common import shown_data, subject
 from probsurf.posterior import Posterior
 
+# Rules of thumb for when a caution is due.
+_COVERAGE_SHORTFALL = 0.05  # below the intervals' level
+_FEW_PLACES, _FEW_OF_A_CLASS = 30, 10
+_NOTABLY_BLANK = 0.02  # of the range shown
+
 
 def percent(p: float) -> str:
     """Return a probability as a percentage, with the digits that a rare event needs."""
@@ -19,26 +24,24 @@ def lead(model: DecidingEstimator) -> str:
     """Return the headline: how much data, and the range of the estimate."""
     data, view = model.training_.data, model.view()
     shares = data.totals / max(data.totals.sum(), 1e-300)
-    words = f"The estimate rests on {data.totals.sum():,.0f} observations at {data.n_places:,} locations. "
+    basis = f"The estimate rests on {data.totals.sum():,.0f} observations at {data.n_places:,}"
     if len(shares) > 2:
         top = int(shares.argmax())
         return (
-            words
-            + f"Of the {len(shares)} classes the commonest is {view.classes[top]}, at {percent(shares[top])}."
+            f"{basis} locations. Of the {len(shares)} classes the commonest is {view.classes[top]}, "
+            f"at {percent(shares[top])}."
         )
     view = model.view_of()
+    means, about = model.posterior_at(shown_data(model).x, view).mean, subject(model, view)
     if (j := curve_column(model)) is not None:
-        means = model.posterior_at(shown_data(model).x, view).mean
         return (
-            f"The estimate rests on {data.totals.sum():,.0f} observations at {data.n_places:,} points. "
-            "Over their range of "
-            f"{model.training_.inputs.names[j]}, the probability of “{subject(model, view)}” lies between "
-            f"{percent(means.min())} and {percent(means.max())}."
+            f"{basis} points. Over their range of {model.training_.inputs.names[j]}, the probability of "
+            f"“{about}” lies between {percent(means.min())} and {percent(means.max())}."
         )
-    low, high = np.quantile(model.posterior_at(shown_data(model).x, view).mean, [0.05, 0.95])
-    return words + (
-        f"Overall, {percent(float(shares[view.positive]))} of them are “{subject(model, view)}”. At nine locations in "
-        f"ten, the estimated probability is between {percent(low)} and {percent(high)}."
+    low, high = np.quantile(means, [0.05, 0.95])
+    return (
+        f"{basis} locations. Overall, {percent(float(shares[view.positive]))} of them are “{about}”. At nine "
+        f"locations in ten, the estimated probability is between {percent(low)} and {percent(high)}."
     )
 
 
@@ -46,7 +49,7 @@ def cautions(model: DecidingEstimator, check: Check | None, shown: Posterior | N
     """Return what a reader should bear in mind, the most pressing first, given any posterior that is `shown`."""
     data, own = model.training_.data, model.cautions()
     found = [caution.text for caution in own if caution.pressing]
-    if check and check.coverage < check.level - 0.05:
+    if check and check.coverage < check.level - _COVERAGE_SHORTFALL:
         found.append(
             f"The intervals are too narrow: only {percent(check.coverage)} of the held-out counts fell inside their "
             f"{100 * check.level:g}% intervals. The true uncertainty is greater than shown."
@@ -55,7 +58,7 @@ def cautions(model: DecidingEstimator, check: Check | None, shown: Posterior | N
         found.append(
             "The model predicted new locations no better than one overall rate did. Do not act on its pattern."
         )
-    if data.n_places < 30 or data.totals.min() < 10:
+    if data.n_places < _FEW_PLACES or data.totals.min() < _FEW_OF_A_CLASS:
         found.append(
             "There are few locations, or few observations of some class, so the estimate rests heavily on assumptions."
         )
@@ -64,7 +67,7 @@ def cautions(model: DecidingEstimator, check: Check | None, shown: Posterior | N
             "Some sites are at exactly (0, 0), and are probably unlocated. They count in the fit, but are not mapped."
         )
     shown = shown or Slice.through(model, map_axes(model), None, 40).posterior(model.view())
-    if (blank := shown.extrapolated.mean()) > 0.02:
+    if (blank := shown.extrapolated.mean()) > _NOTABLY_BLANK:
         found.append(
             f"About {percent(blank)} of the range shown has next to no data nearby. "
             f"There, the estimate is little more than a guess."

@@ -24,7 +24,7 @@ from probsurf.io.report.findings import percent
 from probsurf.io.report.markup import image, side_by_side, table
 from probsurf.io.tables.writing import StrPath, check_output
 from probsurf.plots.common import shown_data, subject
-from probsurf.plots.curves import panels
+from probsurf.plots.curves import slice_panels
 from probsurf.runtime.atomic import replacing
 
 _FOLDS, _MOST_EFFECTS = 5, 12
@@ -35,9 +35,7 @@ def _effects(model: DecidingEstimator, level: float, label: Any) -> str:
     place, parts = coordinates(model), []
     if others := [j for j in range(model.n_features_in_) if place and j not in place][:_MOST_EFFECTS]:
         figure = Figure(layout="constrained")
-        plots.slices(
-            model, inputs=others, level=level, label=label, ax=panels(figure, len(others), 3.3, 2.8, 4)
-        )
+        plots.slices(model, inputs=others, level=level, label=label, ax=slice_panels(figure, len(others)))
         parts += [
             image(figure, "The effect of each input"),
             "<p>In each panel the other inputs are averaged over the data.</p>",
@@ -130,15 +128,7 @@ def write_report(
         `label`, `inputs`, `at` and `window`, as in `probsurf.plots.overview`.
     """
     model.check_fitted()
-    check_output(
-        output,
-        [
-            weights,
-            *(rasters or {}).values(),
-            file_of(mask),
-            file_of(regions),
-        ],
-    )
+    check_output(output, [weights, *(rasters or {}).values(), file_of(mask), file_of(regions)])
     if regions is None and (by or weights):
         raise ValueError("by and weights apply to regions, so give those too.")
     if outcome:

@@ -107,8 +107,8 @@ def exact_columns(source: Source, columns: Sequence[int], rows: Array) -> Iterat
         for batch in _batches(piece):
             # Several files may hold their columns in different orders. One file may repeat a name.
             names = batch.schema.names
-            places = [j if names == source.header else names.index(source.header[j]) for j in columns]
-            table = pyarrow.table([batch.column(k) for k in places], [f"c{j}" for j in columns])
+            found = [j if names == source.header else names.index(source.header[j]) for j in columns]
+            table = pyarrow.table([batch.column(k) for k in found], [f"c{j}" for j in columns])
             low, high = np.searchsorted(rows, [start, start + len(batch)])
             yield _take(table, rows[low:high] - start)
             start += len(batch)

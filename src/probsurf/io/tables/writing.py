@@ -53,6 +53,12 @@ def table_format(output: StrPath | None) -> str:
     return _FORMATS[suffix]
 
 
+def apart_from(own: Mapping[str, Array], results: Iterable[str]) -> dict[str, Array]:
+    """Return the user's `own` columns, with ``_input`` added to any name that one of the `results` has."""
+    taken = set(map(str.casefold, results))
+    return {f"{name}_input" if name.casefold() in taken else name: values for name, values in own.items()}
+
+
 class TableWriter:
     """Collects blocks of columns on disk, optionally beside the columns of the file that they describe."""
 
