@@ -489,16 +489,18 @@ def test_a_few_codes_among_zeros_and_ones_are_questioned(run, code):
     run(command, f"--classes=0,1,{code}")
 
 
-def test_a_name_that_the_outputs_encoding_lacks(run):
+def test_a_name_that_the_outputs_encoding_lacks(run, monkeypatch):
     Path("wide.csv").write_text("szerokość,y\n1,0\n2,1\n3,1\n", encoding="utf-8")
-    command = [sys.executable, "-m", "probsurf", "fit", "wide.csv", "--inputs", "szerokość", "--label", "y"]
-    done = subprocess.run(
-        [*command, "--model", "process", "-o", "m"],
-        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
-        capture_output=True,
+    monkeypatch.setattr(
+        sys, "stdout", io.TextIOWrapper(printed := io.BytesIO(), "cp1252", write_through=True)
     )
-    assert done.returncode == 0, done.stderr
-    assert b"szeroko" in done.stdout
+    run("fit wide.csv --inputs szerokość --label y --model process -o m")
+    assert b"szeroko" in printed.getvalue()
+
+
+def test_the_package_runs_as_a_program():
+    out = subprocess.check_output([sys.executable, "-m", "probsurf", "--version"], text=True)
+    assert out.strip() == probsurf.__version__
 
 
 def test_parquet_columns_keep_their_types(run):

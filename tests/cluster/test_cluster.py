@@ -1,11 +1,14 @@
 """Fits on a real cluster of worker processes, on loopback, against fits on one machine."""
 
 import datetime
+import multiprocessing
 import os
 import signal
 from decimal import Decimal
 from functools import partial
+from multiprocessing import forkserver
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -26,8 +29,22 @@ QUERIES = np.random.default_rng(9).uniform(-0.3, 1.3, (400, 2))
 
 @pytest.fixture(scope="module")
 def client():
+    """Two workers. Like those that tests start later, they fork from one process that has done the imports."""
+    multiprocessing.set_forkserver_preload(
+        [
+            "distributed",
+            "probsurf.cluster.ingest",
+            "probsurf.estimators.published",
+            "probsurf.estimators.calibrated",
+        ]
+    )
+    forkserver.ensure_running()
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+    with (
+        dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}),
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
@@ -177,15 +194,12 @@ def test_the_command_line(client, tmp_path, monkeypatch):
     table = labelled_frame(900)
     dd.from_pandas(table, npartitions=3).to_parquet("data", write_index=False)
     address = client.scheduler.address
-    assert (
-        main(
-            f"fit data/*.parquet --inputs A,b --label label --model process --scheduler {address} -o m".split()
-        )
-        == 0
-    )
+    fit = "fit data/*.parquet --inputs A,b --label label --model process --lengthscale 0.3"
+    assert main(f"{fit} --scheduler {address} -o m".split()) == 0
     assert main(f"predict m data/*.parquet --scheduler {address} -o parts".split()) == 0
     assert main(["predict", "m", "data/*.parquet", "--scheduler", "local", "-o", "out.csv"]) == 0
-    expected = BetaKernelProcess().fit(table[["a", "b"]], table.label).posterior(table[["a", "b"]]).mean
+    X = table[["a", "b"]]
+    expected = BetaKernelProcess(lengthscale=0.3).fit(X, table.label).posterior(X).mean
     for out in pd.read_parquet("parts"), pd.read_csv("out.csv"):
         assert out.site.tolist() == table.site.tolist()
         np.testing.assert_allclose(out["mean"], expected, atol=2e-5)
@@ -205,7 +219,10 @@ def test_dates_and_decimals_are_as_without_dask(client, tmp_path, origin):
         if origin == "pandas"
         else dd.read_parquet(tmp_path / "t.parquet")
     )
-    ours, theirs = (BetaKernelProcess().fit(each[["day", "dose"]], each.y, each.n) for each in (lazy, table))
+    ours, theirs = (
+        BetaKernelProcess(lengthscale=[5e6, 0.3]).fit(each[["day", "dose"]], each.y, each.n)
+        for each in (lazy, table)
+    )
     assert ours.training_.inputs == theirs.training_.inputs
     expected = theirs.posterior(table[["day", "dose"]]).mean
     np.testing.assert_allclose(ours.posterior(lazy[["day", "dose"]]).mean.compute(), expected, atol=2e-5)
