@@ -1,11 +1,14 @@
 """Fits on a real cluster of worker processes, on loopback, against fits on one machine."""
 
 import datetime
+import multiprocessing
 import os
 import signal
 from decimal import Decimal
 from functools import partial
+from multiprocessing import forkserver
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -26,8 +29,22 @@ QUERIES = np.random.default_rng(9).uniform(-0.3, 1.3, (400, 2))
 
 @pytest.fixture(scope="module")
 def client():
+    """Two workers. Like those that tests start later, they fork from one process that has done the imports."""
+    multiprocessing.set_forkserver_preload(
+        [
+            "distributed",
+            "probsurf.cluster.ingest",
+            "probsurf.estimators.published",
+            "probsurf.estimators.calibrated",
+        ]
+    )
+    forkserver.ensure_running()
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+    with (
+        dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}),
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
@@ -177,15 +194,12 @@ def test_the_command_line(client, tmp_path, monkeypatch):
     table = labelled_frame(900)
     dd.from_pandas(table, npartitions=3).to_parquet("data", write_index=False)
     address = client.scheduler.address
-    assert (
-        main(
-            f"fit data/*.parquet --inputs A,b --label label --model process --scheduler {address} -o m".split()
-        )
-        == 0
-    )
+    fit = "fit data/*.parquet --inputs A,b --label label --model process --lengthscale 0.3"
+    assert main(f"{fit} --scheduler {address} -o m".split()) == 0
     assert main(f"predict m data/*.parquet --scheduler {address} -o parts".split()) == 0
     assert main(["predict", "m", "data/*.parquet", "--scheduler", "local", "-o", "out.csv"]) == 0
-    expected = BetaKernelProcess().fit(table[["a", "b"]], table.label).posterior(table[["a", "b"]]).mean
+    X = table[["a", "b"]]
+    expected = BetaKernelProcess(lengthscale=0.3).fit(X, table.label).posterior(X).mean
     for out in pd.read_parquet("parts"), pd.read_csv("out.csv"):
         assert out.site.tolist() == table.site.tolist()
         np.testing.assert_allclose(out["mean"], expected, atol=2e-5)
@@ -205,7 +219,10 @@ def test_dates_and_decimals_are_as_without_dask(client, tmp_path, origin):
         if origin == "pandas"
         else dd.read_parquet(tmp_path / "t.parquet")
     )
-    ours, theirs = (BetaKernelProcess().fit(each[["day", "dose"]], each.y, each.n) for each in (lazy, table))
+    ours, theirs = (
+        BetaKernelProcess(lengthscale=[5e6, 0.3]).fit(each[["day", "dose"]], each.y, each.n)
+        for each in (lazy, table)
+    )
     assert ours.training_.inputs == theirs.training_.inputs
     expected = theirs.posterior(table[["day", "dose"]]).mean
     np.testing.assert_allclose(ours.posterior(lazy[["day", "dose"]]).mean.compute(), expected, atol=2e-5)
@@ -215,10 +232,10 @@ def test_the_scheduler_reads_and_writes_as_the_plain_commands_do(client, tmp_pat
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("probsurf.io.tables.parquet._ROWS_IN_A_PIECE", 60)
     table = dated_frame(300).assign(id=pd.array([None, *range(2**60 + 1, 2**60 + 300)]), size=10.5)
-    table = table.assign(zone=np.resize(["North", "south"], 300)).set_axis(
+    table = table.assign(zone=np.resize(["north", "south"], 300)).set_axis(
         pd.Index(range(7, 307), name="site")
     )
-    table.loc[20, "dose"], table.loc[:156, "size"], table.loc[290:, "zone"] = None, 10, "north"
+    table.loc[20, "dose"], table.loc[:156, "size"], table.loc[:66, "zone"] = None, 10, "North"
     (tmp_path / "data").mkdir()
     table[:150].astype({"size": int}).to_parquet("data/0.parquet", row_group_size=40, index=True)
     table.iloc[150:, ::-1].to_parquet("data/1.parquet", index=True)
@@ -251,3 +268,37 @@ def test_the_scheduler_reads_and_writes_as_the_plain_commands_do(client, tmp_pat
     assert main(f"predict m data {scheduler}".split()) == 1
     table.astype({"id": float}).to_parquet("data/2.parquet", index=True)
     assert main(f"predict m data {scheduler} --drop-missing -o rounded.csv".split()) == 1
+
+
+@pytest.mark.parametrize("origin", ["pandas", "parquet"])
+def test_text_that_looks_like_decimals_or_dates_stays_text(client, tmp_path, origin):
+    codes = {"version": ["1.5", "2.25", "3.0"], "batch": ["2026-01-05", "2026-02-01"]}
+    table = pd.DataFrame({name: np.resize(each, 30) for name, each in codes.items()})
+    table.to_parquet(tmp_path / "t.parquet")
+    lazy = dd.from_pandas(table, 2) if origin == "pandas" else dd.read_parquet(tmp_path / "t.parquet")
+    inputs = BetaKernelProcess().with_data(lazy, np.arange(30) % 2).training_.inputs
+    assert inputs.categories == dict(enumerate(map(tuple, codes.values())))
+
+
+@pytest.mark.parametrize(
+    ("usual", "other", "message"),
+    [
+        (["14/03/2026", "03/04/2026"], ["03/14/2026", "03/04/2026"], "day-first dates in 0.parquet"),
+        (["0,5", "1,250"], ["0.5", "1.250"], "decimal commas in 0.parquet"),
+    ],
+)
+def test_files_must_agree_on_dates_and_decimal_marks(
+    client, tmp_path, monkeypatch, capfd, usual, other, message
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    scheduler = f"--scheduler {client.scheduler.address}"
+    fit = f"fit data --inputs x --label y --model process --lengthscale 1e6 {scheduler} -o m"
+    for k in 0, 1:
+        pd.DataFrame({"x": usual, "y": [0, 1]}).to_parquet(f"data/{k}.parquet")
+    assert main(fit.split()) == 0
+    pd.DataFrame({"x": other, "y": [0, 1]}).to_parquet("data/1.parquet")
+    for command in fit, f"predict m data {scheduler} -o out.csv", f"predict m data {scheduler} -o parts":
+        assert main(command.split()) == 1
+        assert message in capfd.readouterr().err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "m"]
