@@ -23,6 +23,7 @@ from probsurf.runtime.threads import run_all
 
 _LEAST_FREEDOM = 1e-7  # one less a row's leverage; below this it is lost in rounding
 _LARGEST_RESIDUAL = 3.0  # sds, in the dispersion's curvature: the likelihood's tails are not normal
+_FELT_INFORMATION = 1e-3  # that a hyperparameter has through the noise; the widest prior has 0.16
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,8 @@ def evidence_of_sites(model: Model, basis: Basis, sites: Sites) -> float:
 class Fit:
     """The posterior given `sites`. Arrays have a row for each latent class, but the two variances are summed over them.
 
-    `weights` is the diagonal of W, and `resolved` is the posterior of the weights' part of each row's log odds.
+    `weights` is the diagonal of W, `prior` is as `Model.prior` has it, and `resolved` is the posterior of the weights'
+    part of each row's log odds.
     """
 
     model: Model
@@ -135,6 +137,7 @@ class Fit:
     sites: Sites
     noise: Array
     weights: Array
+    prior: tuple[Array, Array, float]
     factors: list[Factor]
     mean: Array
     weight_variances: Array
@@ -166,7 +169,7 @@ class Fit:
         )
         resolved = Normal(np.array(at_rows) + model.offset[:, None], np.maximum(row_variances, 1e-300))
         posterior = list(factors), np.array(mean), total(variances), total(covariances), resolved
-        return cls(model, basis, sites, regression.noise, regression.weights, *posterior, sum(evidences))
+        return cls(model, basis, sites, regression.noise, regression.weights, regression.prior, *posterior, sum(evidences))
 
     @property
     def evidence_of_sites(self) -> float:
@@ -250,40 +253,57 @@ class Fit:
 class Derivatives:
     """The log evidence's `gradient` in the hyperparameters, and its average `information`.
 
-    The weights' mean changes with the hyperparameters by `through_prior` − L⁻ᵀ `through_data`.
+    Each latent class's mean of the weights changes with the hyperparameters by L⁻ᵀ times its `whitened_shifts`.
     """
 
     gradient: Array
     information: Array
-    through_prior: Array
-    through_data: list[Array]
+    whitened_shifts: list[Array]
+
+
+def _through_dispersion(fit: Fit) -> Array:
+    """Return dC r for the dispersion, which is taken to multiply each site's variance by the design effect."""
+    likelihood, sd = fit.model.likelihood, fit.sites.precision**-0.5
+    growth = (1 - likelihood.dispersion) * (1 - 1 / likelihood.design_effect(fit.rows.cluster))
+    return growth * sd * np.clip(fit.residual * sd, -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
 
 
 def derivatives(fit: Fit) -> Derivatives:
-    """Return the gradient ½ (rᵀ dC r − tr C⁻¹ dC) and the information ½ (dC r)ᵀ C⁻¹ (dC r), where r = C⁻¹ z."""
-    model, basis, rows, n = fit.model, fit.basis, fit.rows, len(fit.model.parameters)
-    gradient, through_prior, jacobian = np.zeros(n), np.zeros((*fit.mean.shape, n)), np.zeros((len(rows), n))
+    """Return the gradient ½ (rᵀ dC r − tr C⁻¹ dC) and the information ½ (dC r)ᵀ C⁻¹ (dC r), where r = C⁻¹ z.
+
+    dC r is Φ T + N, where T comes through the prior, and N through the rows' own variances. Since
+    Φᵀ C⁻¹ Φ = K⁻¹ − K⁻¹ (L Lᵀ)⁻¹ K⁻¹, only N needs a pass over the rows, and few hyperparameters have one.
+    """
+    model, basis, n = fit.model, fit.basis, len(fit.model.parameters)
+    gradient, through_prior = np.zeros(n), np.zeros((*fit.mean.shape, n))
+    by_noise = (fit.residual**2 - fit.weights * fit.freedom).sum(axis=0) / 2
+    squares, felt, through_rows = (fit.weights * fit.residual**2).sum(axis=0), list[int](), []
     for k, (term, part) in enumerate(zip(model.terms, model.slices, strict=True)):
-        place = basis.numbering.places[k]
+        place, jacobian = basis.numbering.places[k], term.noise_jacobian(fit.rows.points, basis.features[k])
         gradient[part], through_prior[:, place, part] = term.derivatives(
             fit.mean[:, place], fit.covariance_of(k)
         )
-        jacobian[:, part] = term.noise_jacobian(rows.points, basis.features[k])
-    gradient += (fit.residual**2 - fit.weights * fit.freedom).sum(axis=0) @ jacobian / 2
-    if is_dispersed := len(model.likelihood.parameters):
+        gradient[part] += by_noise @ jacobian
+        for j in np.flatnonzero(squares @ jacobian**2 > _FELT_INFORMATION):
+            felt.append(part.start + j)
+            through_rows.append(jacobian[:, j] * fit.residual)
+    if len(model.likelihood.parameters):
         gradient[-1] = fit.tilted.score.sum()
-    # For the information alone, the dispersion is taken to multiply each site's variance by the design effect.
-    growth = (1 - model.likelihood.dispersion) * (1 - 1 / model.likelihood.design_effect(rows.cluster))
+        felt.append(n - 1)
+        through_rows.append(_through_dispersion(fit))
 
     def information(s: int) -> tuple[Array, Array]:
-        by_row = basis.design.times(through_prior[s])
-        by_row += jacobian * fit.residual[s, :, None]
-        if is_dispersed:
-            sd = fit.sites.precision[s] ** -0.5
-            by_row[:, -1] = growth * sd * np.clip(fit.residual[s] * sd, -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
-        weighted = by_row * fit.weights[s, :, None]
-        whitened = fit.factors[s].forward(basis.design.transposed_times(weighted))
-        return (by_row.T @ weighted - whitened.T @ whitened) / 2, whitened
+        diagonal, dense, _ = fit.prior
+        scaled = diagonal[:, None] * through_prior[s]
+        scaled[-len(dense) :] = dense @ through_prior[s, -len(dense) :]
+        whole = through_prior[s].T @ scaled
+        if felt:
+            by_row = np.array([each[s] for each in through_rows])
+            weighted = by_row * fit.weights[s]
+            whole[np.ix_(felt, felt)] += weighted @ by_row.T
+            scaled[:, felt] -= basis.design.transposed_times(np.ascontiguousarray(weighted.T))
+        whitened = fit.factors[s].forward(scaled)
+        return (whole - whitened.T @ whitened) / 2, whitened
 
     informations, whitened = zip(*run_all(information, range(len(through_prior))), strict=True)
-    return Derivatives(gradient, total(informations), through_prior, list(whitened))
+    return Derivatives(gradient, total(informations), list(whitened))

@@ -18,8 +18,10 @@ from probsurf.runtime.jit import compiled, subroutine
 from probsurf.runtime.lanes import store
 from probsurf.runtime.threads import blocks, run_all
 
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(12)
-_LOG_WEIGHTS = np.log(_WEIGHTS / _WEIGHTS.sum()) + _NODES**2 / 2
+# Gauss-Hermite rules, end to end. The second serves where the cavity is narrow, so that the tilted one is near normal.
+_MANY, _FEW, _NARROW = 12, 5, 0.1
+_NODES, _WEIGHTS = np.hstack([np.polynomial.hermite_e.hermegauss(n) for n in (_MANY, _FEW)])
+_LOG_WEIGHTS = np.log(_WEIGHTS / np.sqrt(2 * np.pi)) + _NODES**2 / 2
 _WIDTH = 16  # rows at once; the log density has too many values in hand for more to fit the registers
 _load = lanes.loader(_WIDTH)
 _STEP = 0.01  # relative, in the concentration, for a difference quotient
@@ -63,15 +65,17 @@ def _tilt(
         start, spread = _load(given, 5 * n + at), _load(given, 6 * n + at)
         peak, sd = _peak(start, mean, variance, row, concentration, is_binomial, spread)
         top = zero = peak * 0.0
-        for k in range(len(_NODES)):
+        is_narrow = lanes.total(lanes.maximum(variance - _NARROW, 0.0)) == 0
+        begin, end = (_MANY, _MANY + _FEW) if is_narrow else (0, _MANY)
+        for k in range(begin, end):
             f = peak + sd * _NODES[k]
             value = log_likelihood(f, row, concentration, is_binomial)
             store(logs, k * _WIDTH, value)
             value = value + _LOG_WEIGHTS[k] - 0.5 * (f - mean) * (f - mean) / variance
-            top = lanes.maximum(top, value) if k else value
+            top = lanes.maximum(top, value) if k > begin else value
         mass = first_moment = second_moment = score = zero
         nudged = concentration * (1.0 - _STEP)
-        for k in range(len(_NODES)):
+        for k in range(begin, end):
             f, value = peak + sd * _NODES[k], _load(logs, k * _WIDTH)
             share = lanes.exp(value - top + _LOG_WEIGHTS[k] - 0.5 * (f - mean) * (f - mean) / variance)
             mass, first_moment = mass + share, first_moment + share * _NODES[k]

@@ -29,8 +29,8 @@ def delta_shifts(peak: Peak) -> Array:
     """Return how the weights' mean moves with one sd of the hyperparameters, along the directions that matter most."""
     fit, found = peak.fit, peak.derivatives
     root = np.linalg.inv(np.linalg.cholesky(peak.curvature)).T
-    parts = zip(fit.factors, found.through_prior, found.through_data, strict=True)
-    shifts = np.array([(prior - factor.backward(data.copy())) @ root for factor, prior, data in parts])
+    pairs = zip(fit.factors, found.whitened_shifts, strict=True)
+    shifts = np.array([factor.backward(whitened @ root) for factor, whitened in pairs])
     if len(root) <= _MOST_SHIFTS:
         return shifts
     effects = (

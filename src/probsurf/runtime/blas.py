@@ -13,7 +13,7 @@ from numba.extending import get_cython_function_address, intrinsic
 
 # Fortran's one-letter options, as character codes
 LOWER = LEFT = ord("L")
-RIGHT, PLAIN, TRANSPOSED, NOT_UNIT = map(ord, "RNTN")
+RIGHT, UPPER, PLAIN, TRANSPOSED, NOT_UNIT = map(ord, "RUNTN")
 
 _SCALARS = {"c": types.uint8, "i": types.int32, "d": types.float64}
 

@@ -118,6 +118,14 @@ def _products(waves: Array, parts: Sequence[int]) -> Array:
     return values
 
 
+def _pairs_chi_squares(features: Array, residual: Array, variance: Array) -> Array:
+    """Return the squared score of each product of two features. Single precision is twice as fast, and enough."""
+    scale, single = np.sqrt(variance.max()), features.astype(np.float32)
+    scores = (single.T * (residual / scale).astype(np.float32)) @ single
+    root = single**2 * (np.sqrt(variance) / scale).astype(np.float32)[:, None]
+    return scores.astype(float) ** 2 / ((root.T @ root).astype(float) + 1e-30)
+
+
 def interactions(
     residuals: Residuals, parts: Sequence[Array], categories: Sequence[int], thorough: bool
 ) -> Iterator[tuple[float, tuple[int, ...], tuple[int, ...]]]:
@@ -147,7 +155,7 @@ def interactions(
         return float(max(_gain(chi[0], freedom), _gain(chi.sum(), freedom * len(chi))))
 
     if len(parts) > 1:
-        chi = total(((flat.T * r) @ flat) ** 2 / ((flat.T**2 * d) @ flat**2 + 1e-300) for r, d in by_class)
+        chi = total(_pairs_chi_squares(flat, r, d) for r, d in by_class)
         nested = chi.reshape(len(parts), n, len(parts), n).cumsum(axis=1).cumsum(axis=3)
         gains = _gain(nested[:, sizes - 1][..., sizes - 1], q * sizes[:, None, None] * sizes).max(axis=(1, 3))
         yield from ((float(gains[pair]), pair, ()) for pair in combinations(range(len(parts)), 2))

@@ -14,7 +14,7 @@ from probsurf.latent.terms.effects import Effects
 MOST_DEGREES = (15, 6, 4)  # by the number of numeric axes: 16, 28 or 35 polynomials
 DRAWN_DEGREES = 2  # beyond those kept, in joint draws; one alone would be zero in places
 _FAINTEST = 1e-9  # of the variance, in any polynomial, so that no precision is infinite
-_NODES, _WEIGHTS = legendre.leggauss(96)  # about half the shortest range apart
+_NODES, _WEIGHTS = legendre.leggauss(48)  # about half the shortest range apart
 
 
 @cache
@@ -33,11 +33,11 @@ _AT_NODES = _legendre(_NODES, max(MOST_DEGREES)) * _WEIGHTS[:, None] / 2
 _SQUARED_STEPS = np.subtract.outer(_NODES, _NODES) ** 2 / 4
 
 
-def shares(reach: float, widths: Array, degree: int) -> Array:
-    """Return each polynomial's share of the variance in a box, under the correlation exp(−d² / reach²)."""
+def shares(reach: float, widths: Array) -> Array:
+    """Return each possible polynomial's share of the variance in a box, under the correlation exp(−d² / reach²)."""
     correlations = np.exp(-_SQUARED_STEPS * (widths[:, None, None] / reach) ** 2)
     along = np.maximum(np.sum(correlations @ _AT_NODES * _AT_NODES, axis=1), 0)
-    return along[np.arange(len(widths)), orders_up_to(len(widths), degree)].prod(axis=1) + _FAINTEST
+    return along[np.arange(len(widths)), orders_up_to(len(widths), MOST_DEGREES[len(widths) - 1])].prod(axis=1) + _FAINTEST
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from probsurf.latent.terms.splines import STAND_INS, left_out_draws, stand_ins
 from probsurf.sums import Placement
 
 _USUAL_AMPLITUDE, _AMPLITUDE_SD = 0.3, 2.5  # as a rough field's
-_USUAL_RANGE, _RANGE_SD, _RANGES = 0.5, 1.1, (0.03, 20.0)  # of the data's extent
+_USUAL_RANGE, _RANGE_SD, _RANGES = 0.5, 1.1, (0.05, 20.0)  # of the data's extent
 _LEAST_DEGREE = 2  # fewer could not show the range
 _WORTH_KEEPING = 0.1  # a degree's prior variance, times a usual level's information
 _STEP = 1e-5  # of a difference quotient in the log range
@@ -82,14 +82,15 @@ class Polynomials(Term):
         factors = level.left_out * values[:, : self.basis.loadings.shape[1]] ** 2
         return Features(values, np.column_stack([level.left_out, beyond, factors]), indices)
 
-    def _variances(self, degree: int, step: float = 0.0) -> Array:
-        sd, reach = np.exp(self.parameters[:2] + np.array([0, step]))
-        return sd**2 * shares(reach, np.diff(self.basis.box)[:, 0], degree)
-
     @cached_property
+    def _possible_spectra(self) -> Array:
+        """The variances of all the polynomials that a level may have, and those at a range that is one step longer."""
+        (sd, reach), widths = np.exp(self.parameters[:2]), np.diff(self.basis.box)[:, 0]
+        return sd**2 * np.array([shares(reach * np.exp(step), widths) for step in (0, _STEP)])
+
+    @property
     def _spectra(self) -> Array:
-        """The kept polynomials' variances, and those at a range that is one step longer."""
-        return np.array([self._variances(self.basis.degree, step) for step in (0, _STEP)])
+        return self._possible_spectra[:, : self.basis.size - self.basis.loadings.shape[1]]
 
     @property
     def prior_variances(self) -> Array:
@@ -155,7 +156,7 @@ class Polynomials(Term):
 
     def _signal_to_noise(self, information: float) -> Array:
         """Return each possible polynomial's prior variance, over that of its estimate from one level's rows."""
-        return self._variances(MOST_DEGREES[len(self.basis.box) - 1]) * information
+        return self._possible_spectra[0] * information
 
     def _wanted_degree(self, information: float) -> int:
         n_axes = len(self.basis.box)

@@ -13,6 +13,8 @@ from probsurf.latent.hyperpriors import Prior, amplitude
 from probsurf.latent.terms.base import AMPLITUDE_RATE, Features, Term, Usage
 from probsurf.latent.terms.centres import choose_centres
 from probsurf.latent.terms.unevenness import UNIT_NORMAL, cosines, local_amplitude, with_unevenness
+from probsurf.runtime.blas import LEFT, NOT_UNIT, TRANSPOSED, UPPER, trmm
+from probsurf.runtime.jit import compiled
 from probsurf.sums import KernelSums, Placement
 from probsurf.sums.dense import weights
 from probsurf.sums.fields import random_field
@@ -36,6 +38,13 @@ def cholesky_pair(matrix: Array) -> tuple[Array, Array]:
     """Return the lower triangular L with L Lᵀ = matrix + jitter, and L⁻¹."""
     upper = lapack.dpotrf((matrix + _JITTER * np.eye(len(matrix))).T, overwrite_a=True)[0]
     return upper.T, lapack.dtrtri(upper)[0].T
+
+
+@compiled
+def _whiten(whitener: Array, values: Array) -> None:
+    """Multiply each row by a lower triangle, in place, with half the work of a full product."""
+    n_rows, n = values.shape
+    trmm(LEFT, UPPER, TRANSPOSED, NOT_UNIT, n, n_rows, 1.0, whitener, n, values, n)
 
 
 @dataclass(frozen=True)
@@ -143,7 +152,8 @@ class Smooth(Term):
         """Return the whitened kernel weights of the centres."""
         x, own, whitener = points[:, self.axes], self.basis.parameters, self.basis.cholesky[1]
         if placement.device == "cpu":
-            values = weights(x, self.basis.points, self.basis.metric, self.basis.kernel)[0] @ whitener.T
+            values = weights(x, self.basis.points, self.basis.metric, self.basis.kernel)[0]
+            _whiten(np.ascontiguousarray(whitener), values)
         else:  # columns of both signs cancel in these sums, so they are taken exactly
             sums = KernelSums(placement.sources(self.basis.points, whitener.T), self.basis.kernel, "exact")
             values = np.ascontiguousarray(sums(x, self.basis.metric)[0].T)
