@@ -1,5 +1,7 @@
 """The likelihood, the terms and the objective, against their definitions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import expit, gamma, gammaln, kv, logit, logsumexp
@@ -134,6 +136,40 @@ def test_a_polynomial_has_the_variance_that_the_kernel_gives_it(reach):
     projected = np.diag(features.values.T @ covariance @ features.values) / len(x) ** 2
     np.testing.assert_allclose(term.prior_variances, projected, rtol=0.01, atol=1e-6)
     np.testing.assert_allclose(term.prior_variances.sum() + term.noise(x, features), 4)
+
+
+def test_a_thinned_term_grows_back_once_there_is_room():
+    rng = np.random.default_rng(4)
+    x, m = np.column_stack([rng.random((600, 2)), rng.integers(30, size=600)]), np.full(600, 20)
+    whole = Polynomials.over(BOX, np.arange(3))
+    sizes = [
+        with_basis([Slopes.over(BOX, x), term], rows_of(x, m // 2, m), 0)[0].terms[1].n_weights
+        for term in (whole, replace(whole, most_weights=40))
+    ]
+    assert sizes[0] == sizes[1] > 200
+
+
+def test_the_information_matches_the_dense_formula():
+    rng = np.random.default_rng(5)
+    x, m = np.column_stack([rng.random((60, 2)), rng.integers(4, size=60)]), rng.integers(1, 30, 60)
+    terms = [Slopes.over(BOX, x), TERMS["smooth"], TERMS["a field for each level"]]
+    fit = settled(*with_basis(terms, rows_of(x, rng.binomial(m, expit(np.sin(6 * x[:, 0]))), m), 0))
+
+    def covariance(parameters):
+        total = np.diag(1 / fit.sites.precision[0])
+        for term in fit.model.at(parameters).terms:
+            features, precision = term.features(x, Placement()), term.precision()[0]
+            phi = features.times(np.eye(term.n_weights))
+            total += phi @ np.linalg.solve(np.diag(precision) if term.is_sparse else precision, phi.T)
+            total += np.diag(term.noise(x, features))
+        return total
+
+    at, steps = fit.model.parameters, 1e-3 * np.eye(len(fit.model.parameters))
+    moves = np.array(
+        [(covariance(at + step) - covariance(at - step)) @ fit.residual[0] / 2e-3 for step in steps]
+    )
+    expected = moves @ np.linalg.solve(covariance(at), moves.T) / 2
+    np.testing.assert_allclose(derivatives(fit).information, expected, rtol=0.01, atol=0.02)
 
 
 def test_the_moments_of_a_probability_match_a_fine_grid():

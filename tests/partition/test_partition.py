@@ -204,7 +204,7 @@ def test_spirals_beat_gradient_boosting():
 
 def test_a_million_putts():
     golf = real("golf_broadie.csv")
-    model = PartitionOfUnityClassifier().fit(golf[["distance_ft"]], golf.successes, golf.tries)
+    model = PartitionOfUnityClassifier(random_state=0).fit(golf[["distance_ft"]], golf.successes, golf.tries)
     assert (model.sampler_, model.converged_) == ("hamiltonian", True)
     np.testing.assert_allclose(
         model.posterior(golf[["distance_ft"]]).mean, golf.successes / golf.tries, atol=0.02

@@ -19,6 +19,7 @@ _MANY_LEVELS = 100  # more than this in every front would cost more than a field
 _WORK_PER_ROW, _LEAST_WORK, _MOST_WORK = 4e5, 2e9, 1.5e11
 _MOST_VALUES = 2e8  # in the factors and the leaves' blocks of all the classes: 1.6 GB
 _THINNING = 0.7  # of a term's weights are kept at each try; that about halves the work
+_ROOMY = 0.1  # of the budget; twice the weights then still fit
 _TASK_POINTS = 4096  # enough to pay for handing them to a thread
 _KEPT_VALUES = 2e6  # a term's features beyond this many are kept in the design matrix alone
 
@@ -148,34 +149,54 @@ class Basis:
         return {id(basis): (basis, features) for basis, features in pairs if len(features.values)}
 
 
+def _limited(term: Term, most_weights: float, usage: Usage) -> Term:
+    assert isinstance(term, Effects | Multilevel | Polynomials)
+    return replace(term, most_weights=int(most_weights)).rebuilt(usage)
+
+
+def _costliest(numbering: Numbering) -> int:
+    """Return the sparse term that has the most weights in the root, where each costs the most."""
+    first_of_root = len(numbering.tree.rank) - numbering.tree.sizes[0]
+    in_root = [
+        np.sum(place >= first_of_root) + 0.01 * len(place) if isinstance(place, np.ndarray) else -1
+        for place in numbering.places
+    ]
+    return int(np.argmax(in_root))
+
+
+def _load(tree: Tree, rows: Rows) -> float:
+    """Return the share of the solver's budget, of work or of memory, that a tree takes."""
+    n_classes = len(rows.successes)
+    most_work = np.clip(_WORK_PER_ROW * len(rows), _LEAST_WORK, _MOST_WORK) / np.sqrt(n_classes)
+    n_values = (tree.panels[-1] + tree.n_leaf_values) * n_classes
+    return float(max(tree.work / (most_work + tree.n_dense**3), n_values / _MOST_VALUES))
+
+
 def build(
     terms: Sequence[Term], usage: Usage, placement: Placement, known: Reusable
 ) -> tuple[list[Term], Basis]:
-    """Return the terms, thinned until the solver can afford them, and their basis. `known` features are reused."""
-    rows, terms, n_classes = usage.rows, list(terms), len(usage.rows.successes)
-    most_work = np.clip(_WORK_PER_ROW * len(rows), _LEAST_WORK, _MOST_WORK) / np.sqrt(n_classes)
+    """Return the terms, thinned until the solver can afford them, and their basis. `known` features are reused.
+
+    A term that was thinned before grows back if there is now room, as when another has shrunk.
+    """
+    rows, terms, may_grow = usage.rows, list(terms), True
     while True:
         features = [
             known[id(term.basis)][1] if id(term.basis) in known else features_of(term, rows.points, placement)
             for term in terms
         ]
         numbering = Numbering.of(terms, _supports(terms, features, rows))
-        tree, n_sparse = numbering.tree, numbering.supports.shape[2]
-        is_affordable = (
-            tree.work < most_work + tree.n_dense**3
-            and (tree.panels[-1] + tree.n_leaf_values) * n_classes < _MOST_VALUES
-        )
-        if is_affordable or n_sparse < _MANY_LEVELS:
+        load = _load(tree := numbering.tree, rows)
+        limits = [getattr(term, "most_weights", np.inf) for term in terms]
+        thinned = [k for k, most in enumerate(limits) if most < 2 * numbering.sizes[k]]
+        if load >= 1 and numbering.supports.shape[2] >= _MANY_LEVELS:
+            k, may_grow = _costliest(numbering), False
+            terms[k] = _limited(terms[k], _THINNING * numbering.sizes[k], usage)
+        elif may_grow and thinned and load < _ROOMY:
+            for k in thinned:
+                terms[k] = _limited(terms[k], 2 * limits[k] + 1, usage)
+        else:
             break
-        first_of_root = len(tree.rank) - tree.sizes[0]
-        in_root = [
-            np.sum(place >= first_of_root) + 0.01 * len(place) if isinstance(place, np.ndarray) else -1
-            for place in numbering.places
-        ]
-        k = int(np.argmax(in_root))
-        largest = terms[k]
-        assert isinstance(largest, Effects | Multilevel | Polynomials)
-        terms[k] = replace(largest, most_weights=int(_THINNING * numbering.sizes[k])).rebuilt(usage)
     design = Design.of(tree, rows.points[:, sparse_axes(terms)], *numbering.stacked(features))
     features = [
         each if each.values.size < _KEPT_VALUES else Features(np.empty((0, 0)), each.left_out)

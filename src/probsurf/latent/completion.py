@@ -20,7 +20,7 @@ from probsurf.latent.solver.cholesky import Factor
 from probsurf.latent.summaries import Summaries
 from probsurf.latent.surface import Surface, mean_log_odds
 from probsurf.latent.terms import Effects, Multilevel, Usage
-from probsurf.posterior.special import logistic
+from probsurf.posterior.special import expit_in_place
 from probsurf.sums import Placement
 
 _MOST_PASSES = 12  # one or two are usual
@@ -74,7 +74,7 @@ def _unpool(fit: Fit, summaries: Summaries, placement: Placement) -> Peak:
     noise = float(np.average(fit.noise, weights=boxes.trials))
 
     def columns(rows: Rows) -> Array:
-        p = logistic(mean_log_odds(fit, rows.points, placement))
+        p = expit_in_place(mean_log_odds(fit, rows.points, placement))
         effect, pairs = likelihood.design_effect(rows.cluster), np.maximum(rows.cluster - 1, 0)
         binomial = rows.trials * p * (1 - p)
         excess = (rows.successes - rows.trials * p) ** 2 / freedom - binomial * (
@@ -88,7 +88,7 @@ def _unpool(fit: Fit, summaries: Summaries, placement: Placement) -> Peak:
     moments, counts, expected = np.split(
         summaries.totals(source, boxes.side, columns), [2, 2 + n_classes], axis=1
     )
-    curvature = expected - row_totals(counts)[:, None] * logistic(fit.resolved.mean.T.copy())
+    curvature = expected - row_totals(counts)[:, None] * expit_in_place(fit.resolved.mean.T.copy())
     counts[:, latent_classes(n_classes)] -= curvature
     if n_classes == 2:
         counts[:, 0] += curvature[:, 0]

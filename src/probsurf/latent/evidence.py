@@ -169,7 +169,16 @@ class Fit:
         )
         resolved = Normal(np.array(at_rows) + model.offset[:, None], np.maximum(row_variances, 1e-300))
         posterior = list(factors), np.array(mean), total(variances), total(covariances), resolved
-        return cls(model, basis, sites, regression.noise, regression.weights, regression.prior, *posterior, sum(evidences))
+        return cls(
+            model,
+            basis,
+            sites,
+            regression.noise,
+            regression.weights,
+            regression.prior,
+            *posterior,
+            sum(evidences),
+        )
 
     @property
     def evidence_of_sites(self) -> float:

@@ -10,7 +10,7 @@ from probsurf.data.checks import Array
 from probsurf.latent.hyperpriors import Prior
 from probsurf.latent.rows import Rows
 from probsurf.posterior.recording import Recording
-from probsurf.posterior.special import logistic
+from probsurf.posterior.special import expit_in_place
 from probsurf.runtime import lanes
 from probsurf.runtime.jit import inlined, subroutine
 
@@ -124,7 +124,7 @@ class Likelihood:
     def score(self, rows: Rows, log_odds: Array) -> tuple[Array, Array]:
         """Return each row's quasi-likelihood's slope in its log odds, and that slope's variance."""
         if self.is_direct(rows):
-            q = logistic(log_odds + np.zeros(len(rows)))
+            q = expit_in_place(log_odds + np.zeros(len(rows)))
             slope, gain = q * (1 - q), 1 / self.design_effect(rows.cluster)
         else:
             q, slope = self.recording.chance(log_odds, rows.exposure)

@@ -9,13 +9,13 @@ from scipy.special import ndtr
 
 from probsurf.data.checks import Array
 from probsurf.posterior.beta import other_classes
-from probsurf.posterior.special import logistic, matching_concentration
+from probsurf.posterior.special import expit_in_place, matching_concentration
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
 _WEIGHTS /= _WEIGHTS.sum()
 _WIDE = 2.0  # an sd beyond which the logistic is too steep for those nodes, so the integral is taken by parts
 _LOGITS = np.arange(-36, 20, 1.0)
-_RISE = logistic(_LOGITS.copy())
+_RISE = expit_in_place(_LOGITS.copy())
 _FARTHEST = 60.0  # log odds; the Beta's quantiles are tested to about there
 _LEAST_SHAPE = 0.05  # under it, a Beta's 97.5% quantile falls away to below its own mean
 
@@ -23,7 +23,9 @@ _LEAST_SHAPE = 0.05  # under it, a Beta's 97.5% quantile falls away to below its
 def logistic_moments(mean: Array, sd: Array) -> tuple[Array, Array, Array]:
     """Return E[p], E[1 − p] and Var[p] for a normal log odds, each accurate where it is tiny."""
     centre = -np.abs(mean)
-    lesser = logistic(np.maximum(centre, -_FARTHEST)[..., None] + np.minimum(sd, _WIDE)[..., None] * _NODES)
+    lesser = expit_in_place(
+        np.maximum(centre, -_FARTHEST)[..., None] + np.minimum(sd, _WIDE)[..., None] * _NODES
+    )
     first = lesser @ _WEIGHTS
     lesser -= first[..., None]
     variance = (lesser * lesser) @ _WEIGHTS

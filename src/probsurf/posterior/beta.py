@@ -10,7 +10,7 @@ from probsurf.data.checks import Array
 from probsurf.posterior.base import Posterior, View
 from probsurf.posterior.beta_quantile import logit_quantiles
 from probsurf.posterior.recording import Recording, read_exposure
-from probsurf.posterior.special import logistic
+from probsurf.posterior.special import expit_in_place
 from probsurf.runtime.threads import blocks, run_all, use_threads
 
 _GAMMA_LIMIT = 1e15  # the odds of a Beta(a, b) are a Gamma(a) over b, once b is this large
@@ -73,7 +73,7 @@ class BetaPosterior(Posterior):
     def _quantiles(self, levels: list[float]) -> Array:
         with use_threads(self.view.n_jobs):
             scores = np.clip(ndtri(levels), -_FARTHEST_SCORE, _FARTHEST_SCORE)
-            quantiles = logistic(logit_quantiles(self.alpha, self.beta, scores))
+            quantiles = expit_in_place(logit_quantiles(self.alpha, self.beta, scores))
         for column, level in enumerate(levels):
             if level in (0, 1):
                 quantiles[..., column] = level
@@ -116,8 +116,8 @@ class BetaPosterior(Posterior):
         if self.n_scores == 1:
             logits = logit_quantiles(alpha[:, 1], beta[:, 1], scores[:, 0], rough=True).T
             if self.view.positive is None:
-                return logistic(np.stack([-logits, logits], axis=-1))
-            return logistic(logits if self.view.positive else -logits)
+                return expit_in_place(np.stack([-logits, logits], axis=-1))
+            return expit_in_place(logits if self.view.positive else -logits)
         if self._is_dirichlet:  # independent gammas, normalised on the log scale, where tiny shapes survive
             log_weights = logit_quantiles(alpha, np.full_like(alpha, _GAMMA_LIMIT), scores, rough=True)
         else:  # give the scores a multinomial's correlation, so that the margins already nearly sum to 1

@@ -11,7 +11,7 @@ from probsurf.posterior.base import View
 from probsurf.posterior.beta import BetaPosterior
 from probsurf.posterior.draws import DrawPosterior
 from probsurf.posterior.recording import Recording
-from probsurf.posterior.special import logistic
+from probsurf.posterior.special import expit_in_place
 from probsurf.runtime.threads import blocks, run_all
 
 _BLOCK_VALUES, _KEPT_VALUES = 1 << 19, 1 << 24  # 4 MB at a time, and up to 128 MB kept rather than recomputed
@@ -22,7 +22,7 @@ def probabilities(log_odds: Array, recording: Recording, limits: Array, view: Vi
     is_scaled = recording.is_described and not view.relative
 
     def of(s: int, f: Array) -> Array:
-        p = logistic(f if s else np.negative(f, out=f))
+        p = expit_in_place(f if s else np.negative(f, out=f))
         if is_scaled:
             p *= limits[1] - limits[0]
             p += limits[0] if s == recording.positive else 1 - limits[1]

@@ -70,7 +70,7 @@ def tail_over_density(a: float, b: float, x: float, y: float) -> float:
     return 1 / upper
 
 
-def logistic(logits: Array) -> Array:
+def expit_in_place(logits: Array) -> Array:
     """Turn logits into probabilities, in place. NumPy's vectorised exp is several times SciPy's expit."""
     with np.errstate(over="ignore"):
         np.exp(np.negative(logits, out=logits), out=logits)

@@ -26,7 +26,7 @@ from probsurf.latent.specification import Specification
 from probsurf.latent.summaries import Summaries
 from probsurf.latent.terms import Slopes
 from probsurf.latent.terms.mesh import Mesh
-from probsurf.posterior.special import logistic
+from probsurf.posterior.special import expit_in_place
 from probsurf.sums import Placement
 
 _MOST_ROWS = 3000  # for the counts' own likelihood, which goes through them all at every step
@@ -57,7 +57,7 @@ def _sampled(
     def watched(state: Array) -> Array:
         pairs = zip(meshes, _by_mesh(meshes, mode.joint.weights(state)), strict=True)
         log_odds = np.sum([mesh.times(some, weights) for mesh, weights in pairs], axis=0)
-        return np.vstack([logistic(log_odds.copy()), np.diff(log_odds, axis=0).clip(-5, 5)])
+        return np.vstack([expit_in_place(log_odds.copy()), np.diff(log_odds, axis=0).clip(-5, 5)])
 
     states, has_mixed = sample(mode.joint, mode.state, mode.root, n_each, watched, np.random.default_rng(0))
     return _by_mesh(meshes, mode.joint.weights(states)), mode.joint.split(states)[2], has_mixed

@@ -37,7 +37,10 @@ def shares(reach: float, widths: Array) -> Array:
     """Return each possible polynomial's share of the variance in a box, under the correlation exp(−d² / reach²)."""
     correlations = np.exp(-_SQUARED_STEPS * (widths[:, None, None] / reach) ** 2)
     along = np.maximum(np.sum(correlations @ _AT_NODES * _AT_NODES, axis=1), 0)
-    return along[np.arange(len(widths)), orders_up_to(len(widths), MOST_DEGREES[len(widths) - 1])].prod(axis=1) + _FAINTEST
+    return (
+        along[np.arange(len(widths)), orders_up_to(len(widths), MOST_DEGREES[len(widths) - 1])].prod(axis=1)
+        + _FAINTEST
+    )
 
 
 @dataclass(frozen=True)

@@ -183,10 +183,12 @@ class Polynomials(Term):
         return replace(self, parameters=parameters, basis=replace(self.basis, loadings=loadings))
 
     def rebuilt(self, usage: Usage) -> "Polynomials":
-        """Return the term with the degrees that are worth keeping, for as many levels as `most_weights` allows."""
+        """Return the term with the degrees that are worth keeping. Past `most_weights`, degrees go before levels."""
         levels = self.basis.levels
         totals = levels.information(usage)[1]
         information = float(totals @ totals / totals.sum())
         basis = replace(self.basis, degree=self._wanted_degree(information), information=information)
+        while basis.degree > 1 and basis.size * len(totals) > self.most_weights:
+            basis = replace(basis, degree=basis.degree - 1)
         levels = replace(levels, most_weights=max(self.most_weights // basis.size, 1)).rebuilt(usage)
         return replace(self, basis=replace(basis, levels=levels))
