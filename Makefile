@@ -6,7 +6,7 @@ demo: .venv-demo/ready
 	.venv-demo/bin/probsurf demo
 
 test: .venv/ready
-	.venv/bin/pytest
+	.venv/bin/pytest -n 2 --dist worksteal
 
 lint: .venv/ready
 	.venv/bin/ruff check .

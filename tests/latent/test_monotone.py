@@ -227,3 +227,14 @@ def test_bad_settings(settings, message):
 def test_more_classes_are_refused(settings):
     with pytest.raises(ValueError, match="two classes"):
         Model(**settings).fit(*three_classes(30))
+
+
+def test_other_inputs_keep_their_interaction_beside_a_monotone_one():
+    rng = np.random.default_rng(0)
+    x, site = rng.random((1000, 2)), rng.integers(20, size=1000)
+    X = pd.DataFrame({"dose": x[:, 0], "age": x[:, 1], "site": site.astype(str)})
+    p = expit(3 * x[:, 0] - 1.5 + 3 * rng.normal(size=20)[site] * (x[:, 1] - 0.5))
+    model = Model(monotone={"dose": "increasing"}).fit(X, rng.binomial(10, p), trials=10)
+    lower, upper = model.posterior(X).interval()
+    assert np.mean((lower < p) & (p < upper)) > 0.85
+    assert ("age", "site") in [term.inputs for term in model.terms_]

@@ -64,7 +64,9 @@ def _usual_groups(
     for g in (categories + numeric * (len(numeric) == 1)) * is_single:
         if not any(g in each for each in meshes) and has_room((*meshes[0], g)):
             meshes[0] += (g,)
-    others = [group for group in found if not set(group) & set(signs)]
+    # What no mesh holds of an interaction is an ordinary term, over its inputs that are not monotone.
+    rests = (tuple(g for g in group if g not in signs) for group in found)
+    others = [rest for rest in rests if len(rest) > 1 and not any(set(rest) <= set(each) for each in meshes)]
     if len(numeric) == 2 and not any(len(chart.axes[g]) > 1 or g in each for g in numeric for each in meshes):
         others.append(tuple(numeric))  # two numbers with no others are a map
     mapped = [each for each in others if set(each) <= set(numeric)]

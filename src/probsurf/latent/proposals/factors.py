@@ -22,7 +22,7 @@ _MEASURED = 4000  # rows, over which the polynomials' mean products are taken
 
 
 def _mean_products(fit: Fit, term: Polynomials) -> Array:
-    """Return the polynomials' Gram matrix over the rows, for one unit of information."""
+    """Return the features' Gram matrix over the rows, for one unit of information."""
     some = slice(None, None, len(fit.rows) // _MEASURED + 1)
     values, weights = (
         term.features(fit.rows.points[some], Placement()).values,
@@ -33,27 +33,37 @@ def _mean_products(fit: Fit, term: Polynomials) -> Array:
 
 def _proposal(fit: Fit, k: int, term: Polynomials) -> Iterator[Proposal]:
     """Yield the shapes a for which Σ (aᵀu)² over the levels' scores u is clearly more than the model expects."""
-    size, prior, gram = term.basis.size, term.prior_variances, _mean_products(fit, term)
-    scores = fit.mean[:, fit.basis.numbering.places[k]].reshape(-1, size) / prior
-    variances = np.maximum(len(fit.mean) - fit.covariance_of(k).reshape(-1, size) / prior, 1e-12) / prior
-    n_effective = len(fit.mean) * variances.sum() ** 2 / np.sum(variances.sum(axis=1) ** 2)
+    n_old, n_classes = term.basis.loadings.shape[1], len(fit.mean)
+    prior, gram = term.prior_variances[n_old:], _mean_products(fit, term)[n_old:, n_old:]
+    means, posterior = (
+        each.reshape(-1, term.basis.size)[:, n_old:]
+        for each in (fit.mean[:, fit.basis.numbering.places[k]], fit.covariance_of(k))
+    )
+    size, scores, variances = (
+        len(prior),
+        means / prior,
+        np.maximum(n_classes - posterior / prior, 1e-12) / prior,
+    )
+    n_effective = n_classes * variances.sum() ** 2 / np.sum(variances.sum(axis=1) ** 2)
     # The scores' variances are exact, and their correlations are a usual level's.
     usual = np.linalg.solve(np.eye(size) / term.basis.information + gram * prior, gram)
     scale = np.sqrt(variances.sum(axis=0) / np.maximum(usual.diagonal(), 1e-300))
     # The ridge is one level's prior. It keeps a shape calm where there are no rows.
     ratios, loadings = eigh(scores.T @ scores, usual * scale * scale[:, None] + np.diag(1 / prior))
-    clear = np.flatnonzero(ratios > _CLEAR * (1 + np.sqrt(size / n_effective)) ** 2)[-_MOST_FACTORS:]
+    clear = np.flatnonzero(ratios > _CLEAR * (1 + np.sqrt(size / n_effective)) ** 2)[n_old - _MOST_FACTORS :]
     if len(clear):
         loadings = loadings[:, clear]
         norms = np.sqrt(np.sum(loadings * (gram @ loadings), axis=0))
         changed = term.with_factors(
             loadings / norms, np.sqrt(ratios[clear] * n_effective) * norms, _SHRINKING
         )
-        yield Proposal(("factors", k), swapped(fit.model.terms, k, changed), _COST_EACH * loadings.size)
+        yield Proposal(
+            ("factors", k, n_old), swapped(fit.model.terms, k, changed), _COST_EACH * loadings.size
+        )
 
 
 def factors(fit: Fit) -> Iterator[Proposal]:
     """Yield the levels' polynomials with the factors that their weights show."""
     for k, term in enumerate(fit.model.terms):
-        if isinstance(term, Polynomials) and not term.basis.loadings.size:
+        if isinstance(term, Polynomials) and term.basis.loadings.shape[1] < _MOST_FACTORS:
             yield from _proposal(fit, k, term)

@@ -109,7 +109,9 @@ def joint(structure: Structure, fit: Fit) -> Iterator[Proposal]:
             ):
                 if variances[k] > MATTERS**2:
                     start[1 + inside.index(g)] = min(start[1 + inside.index(g)], term.parameters[1] + 0.7)
-                others[k] = term.at(np.append(term.parameters[0] - 1, term.parameters[1:]))
+                others[k] = term.at(
+                    np.append(max(term.parameters[0] - 1, term.priors[0].low), term.parameters[1:])
+                )
         yield Proposal(("joint",), (*others, surface.at(start)), _JOINT_COST)
 
 

@@ -178,9 +178,11 @@ class Polynomials(Term):
         return has_room and self._wanted_degree(self.basis.information) > self.basis.degree
 
     def with_factors(self, loadings: Array, sds: Array, shrinking: float) -> "Polynomials":
-        """Return the term with some factors, and the polynomials' amplitude multiplied."""
-        parameters = np.append(self.parameters[:2] + np.log([shrinking, 1]), np.log(sds))
-        return replace(self, parameters=parameters, basis=replace(self.basis, loadings=loadings))
+        """Return the term with more factors, and the polynomials' amplitude multiplied."""
+        parameters, both = np.append(self.parameters, np.log(sds)), (self.basis.loadings, loadings)
+        parameters[0] += np.log(shrinking)
+        padded = [np.pad(each, [(0, max(map(len, both)) - len(each)), (0, 0)]) for each in both]
+        return replace(self, parameters=parameters, basis=replace(self.basis, loadings=np.hstack(padded)))
 
     def rebuilt(self, usage: Usage) -> "Polynomials":
         """Return the term with the degrees that are worth keeping. Past `most_weights`, degrees go before levels."""
