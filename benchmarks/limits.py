@@ -30,6 +30,18 @@ def raster(kind, highest):
         return once(lambda: io.predict_grid(model, 5000, Path(folder, "map.tif")))
 
 
+def with_covariates(kind, interaction):
+    """Time intervals at 2 million cells with two covariates, which move a map's waves by `interaction` radians."""
+    rng = np.random.default_rng(0)
+    x, cells = rng.random((5000, 4)), rng.random((2_000_000, 4))
+    cells[:, :2] = np.mgrid[:1:2000j, :1:1000j].reshape(2, -1).T
+    waves = np.sin(6 * x[:, :2] + interaction * x[:, 2:]).prod(axis=1)
+    positives = rng.binomial(20, expit(2 * waves + x[:, 2] + np.sin(4 * x[:, 3]) - 1))
+    model = getattr(probsurf, kind)(space={(0, 1): "plane"}).fit(x, positives, trials=20)
+    model.posterior(cells[:60_000]).interval()
+    return once(lambda: model.posterior(cells).interval())
+
+
 def suggest(kind):
     model, candidates = getattr(probsurf, kind)().fit(*survey(2000)), survey(10**6)[0]
     return once(lambda: model.suggest(candidates, "level", n=20))
@@ -52,6 +64,8 @@ CASES = {
     "25 million cells, smooth": "raster({!r}, 4)",
     "25 million cells, rough": "raster({!r}, 30)",
     "25 million cells, very rough": "raster({!r}, 200)",
+    "2 million cells, with covariates that add": "with_covariates({!r}, 0)",
+    "2 million cells, with covariates that interact": "with_covariates({!r}, 4)",
     "`suggest`, 20 of a million": "suggest({!r})",
     "`boundary(10000)`": "boundary({!r})",
     "1,500 labels of 300 classes": "classes({!r}, 1500, 300)",
