@@ -43,7 +43,9 @@ _FILLED = 0.25  # of a table's cells
 # A field is rough under this ν, with this share of its posterior variance left out.
 _ROUGH, _FINE_DETAIL = 1.5, 0.15
 _MOST_ADDITIONS, _TRIED_AT_ONCE, _MOST_STRETCHES = 16, 3, 3  # these bound the time
-_NEAR_QUADRATIC = 1.3  # times Newton's expected gain, the most that new coefficients of unevenness bring
+# New coefficients of unevenness bring at most the first multiple of Newton's expected gain, and usually the second.
+# On few rows a trial is cheap, so it is made if it could succeed. On more, it is made if it is likely to.
+_MOST_GAIN, _USUAL_GAIN, _FEW_ROWS = 1.3, 0.6, 1200
 
 
 def _excess_leverage(fit: Fit) -> float:
@@ -211,7 +213,8 @@ class Search:
         start = Start.after(peak.fit)
         if proposal.has_same_posterior:  # then its derivatives come with no new factor
             first = Peak.of(replace(peak.fit, model=model))
-            if first.log_marginal + _NEAR_QUADRATIC * first.expected_gain < rival:
+            multiple = _MOST_GAIN if len(peak.fit.rows) <= _FEW_ROWS else _USUAL_GAIN
+            if first.log_marginal + multiple * first.expected_gain < rival:
                 return None
             start = Start.at(first)
         other = climb(

@@ -61,6 +61,8 @@ def strongest_detail(residuals: Residuals, axes: Array) -> Detail:
     inflation = max(1, float(np.sum(residuals.residual**2) / np.sum(variance)))
     squares = (residuals.residual**2).sum(axis=0), (variance**2).sum(axis=0)
     columns = np.vstack([residuals.residual, variance, *squares]).T.copy()
+    if len(axes) == 1:  # in order, most rows have the last row's splines
+        x, columns = x[order := np.argsort(x[:, 0])], columns[order]
     lattice, best, last = Splines.empty(np.ones(len(axes)), 0), Detail(0.0, 1.0, 0.0), 0
     for level in range(_COARSEST_LEVEL, lattice.bits - 3):
         if 0.5**level < 0.7 * residuals.side:
