@@ -7,17 +7,11 @@ import numpy as np
 
 from probsurf.latent.proposals.base import Proposal
 from probsurf.latent.proposals.screening import Residuals, interactions, strongest_detail
-from probsurf.latent.structure import (
-    CLEAR_DETAIL,
-    MOST_LEVEL_AXES,
-    Structure,
-)
+from probsurf.latent.structure import CLEAR_DETAIL, MOST_LEVEL_AXES, Structure
 from probsurf.latent.terms import Multilevel, Smooth, Term
 from probsurf.runtime.threads import run_all
 
-_UNMISTAKABLE = (
-    8.0  # standard errors, for a new field over several inputs, which could always pass for dispersion
-)
+_UNMISTAKABLE = 8.0  # standard errors, for a new field, which could always pass for dispersion
 _MOST_PAIRED_PARTS = 5  # which have ten pairs
 # The log prior odds against a change. An interaction's grow with its order, and the log of how many were tested.
 _DETAIL_COST, _INTERACTION_COST, _ORDER_COST = 7.0, -1.5, 1.0
@@ -43,9 +37,8 @@ def additions(
     structure: Structure, terms: tuple[Term, ...], residuals: Residuals, thorough: bool
 ) -> list[Proposal]:
     """Return the detail and the interactions that the residuals call for, the most promising first."""
-    found = _details(structure, terms, residuals, thorough) + _interactions(
-        structure, terms, residuals, thorough
-    )
+    found = _details(structure, terms, residuals, thorough)
+    found += _interactions(structure, terms, residuals, thorough)
     return [proposal for _, proposal in sorted(found, key=lambda pair: -pair[0])]
 
 

@@ -24,10 +24,8 @@ _MEASURED = 4000  # rows, over which the polynomials' mean products are taken
 def _mean_products(fit: Fit, term: Polynomials) -> Array:
     """Return the features' Gram matrix over the rows, for one unit of information."""
     some = slice(None, None, len(fit.rows) // _MEASURED + 1)
-    values, weights = (
-        term.features(fit.rows.points[some], Placement()).values,
-        fit.weights[:, some].sum(axis=0),
-    )
+    values = term.features(fit.rows.points[some], Placement()).values
+    weights = fit.weights[:, some].sum(axis=0)
     return (values.T * weights) @ values / weights.sum()
 
 
@@ -39,11 +37,8 @@ def _proposal(fit: Fit, k: int, term: Polynomials) -> Iterator[Proposal]:
         each.reshape(-1, term.basis.size)[:, n_old:]
         for each in (fit.mean[:, fit.basis.numbering.places[k]], fit.covariance_of(k))
     )
-    size, scores, variances = (
-        len(prior),
-        means / prior,
-        np.maximum(n_classes - posterior / prior, 1e-12) / prior,
-    )
+    size, scores = len(prior), means / prior
+    variances = np.maximum(n_classes - posterior / prior, 1e-12) / prior
     n_effective = n_classes * variances.sum() ** 2 / np.sum(variances.sum(axis=1) ** 2)
     # The scores' variances are exact, and their correlations are a usual level's.
     usual = np.linalg.solve(np.eye(size) / term.basis.information + gram * prior, gram)
@@ -54,12 +49,9 @@ def _proposal(fit: Fit, k: int, term: Polynomials) -> Iterator[Proposal]:
     if len(clear):
         loadings = loadings[:, clear]
         norms = np.sqrt(np.sum(loadings * (gram @ loadings), axis=0))
-        changed = term.with_factors(
-            loadings / norms, np.sqrt(ratios[clear] * n_effective) * norms, _SHRINKING
-        )
-        yield Proposal(
-            ("factors", k, n_old), swapped(fit.model.terms, k, changed), _COST_EACH * loadings.size
-        )
+        sds = np.sqrt(ratios[clear] * n_effective) * norms
+        terms = swapped(fit.model.terms, k, term.with_factors(loadings / norms, sds, _SHRINKING))
+        yield Proposal(("factors", k, n_old), terms, _COST_EACH * loadings.size)
 
 
 def factors(fit: Fit) -> Iterator[Proposal]:

@@ -24,6 +24,10 @@ _ADDITIVE = 0.9  # of a map's variance; if a sum of two curves has more, that is
 _CURVE_DEGREE = 6  # of the polynomials that stand for those curves
 _SHAPED = 3.0  # degrees of freedom, below which the data cannot say more of a term than its size
 _MATERN_WIDENING = 1.35  # a Matérn 5/2 kernel this much wider fits about as a Gaussian one does
+_TAKEN_OVER, _WIDER = (
+    1.0,
+    0.7,
+)  # a joint surface starts with its curves this much fainter, and itself wider, in logs
 # The log prior odds against each kind of change. A surface over many inputs is slow, and a niche gains far more.
 _SMOOTH_COST, _MATERN_COST, _ADDITIVE_COST, _JOINT_COST = -0.7, -1.0, 1.0, 3.0
 
@@ -53,15 +57,10 @@ def detailed(fit: Fit) -> Iterator[Proposal]:
 
 def additive(structure: Structure, fit: Fit) -> Iterator[Proposal]:
     """Yield a map over two lines as two curves instead, if its fitted values are nearly that."""
+    parts = tuple(structure.chart.varying_parts)
     for k, term in enumerate(fit.model.terms):
-        if (
-            isinstance(term, Smooth | Multilevel)
-            and len(term.axes)
-            == len(parts := structure.parts(term))
-            == 2
-            == len(structure.chart.varying_parts)
-            and term.axes.max() < structure.chart.n_numeric
-        ):
+        is_map = len(term.axes) == len(parts) == 2 and structure.parts(term) == parts
+        if is_map and isinstance(term, Smooth | Multilevel):
             x = np.clip(2 * fit.rows.points[:, term.axes] - 1, -1, 1)
             curves = np.polynomial.chebyshev.chebvander(x, _CURVE_DEGREE).reshape(len(x), -1)
             centred = (values := fit.contribution(k)) - values.mean(axis=0)
@@ -108,10 +107,9 @@ def joint(structure: Structure, fit: Fit) -> Iterator[Proposal]:
                 and (g := structure.parts(term)[0]) in (inside := structure.parts(surface))
             ):
                 if variances[k] > MATTERS**2:
-                    start[1 + inside.index(g)] = min(start[1 + inside.index(g)], term.parameters[1] + 0.7)
-                others[k] = term.at(
-                    np.append(max(term.parameters[0] - 1, term.priors[0].low), term.parameters[1:])
-                )
+                    start[1 + inside.index(g)] = min(start[1 + inside.index(g)], term.parameters[1] + _WIDER)
+                fainter = max(term.parameters[0] - _TAKEN_OVER, term.priors[0].low)
+                others[k] = term.at(np.append(fainter, term.parameters[1:]))
         yield Proposal(("joint",), (*others, surface.at(start)), _JOINT_COST)
 
 

@@ -37,10 +37,8 @@ def shares(reach: float, widths: Array) -> Array:
     """Return each possible polynomial's share of the variance in a box, under the correlation exp(−d² / reach²)."""
     correlations = np.exp(-_SQUARED_STEPS * (widths[:, None, None] / reach) ** 2)
     along = np.maximum(np.sum(correlations @ _AT_NODES * _AT_NODES, axis=1), 0)
-    return (
-        along[np.arange(len(widths)), orders_up_to(len(widths), MOST_DEGREES[len(widths) - 1])].prod(axis=1)
-        + _FAINTEST
-    )
+    orders = orders_up_to(len(widths), MOST_DEGREES[len(widths) - 1])
+    return along[np.arange(len(widths)), orders].prod(axis=1) + _FAINTEST
 
 
 @dataclass(frozen=True)
@@ -74,9 +72,8 @@ class Expansion:
         """Return the factors and the polynomials at the box's nearest points, and the squared distances to those."""
         (low, high), inside = self.box.T, np.clip(x, *self.box.T)
         n_wanted = len(orders_up_to(len(low), degree))
-        orders = orders_up_to(len(low), MOST_DEGREES[len(low) - 1] + DRAWN_DEGREES)[
-            : max(n_wanted, len(self.loadings))
-        ]
+        possible = orders_up_to(len(low), MOST_DEGREES[len(low) - 1] + DRAWN_DEGREES)
+        orders = possible[: max(n_wanted, len(self.loadings))]
         along = _legendre((2 * inside - low - high).T / np.maximum(high - low, 1e-300)[:, None], orders.max())
         values = np.prod([each[:, columns] for each, columns in zip(along, orders.T, strict=True)], axis=0)
         features = np.hstack([values[:, : len(self.loadings)] @ self.loadings, values[:, :n_wanted]])

@@ -54,7 +54,7 @@ class Polynomials(Term):
     @property
     def finest(self) -> float:
         """The width of the narrowest bump that the features can draw, which is at an edge."""
-        return float(np.diff(self.basis.box).max() / max(self.basis.degree, 1) ** 2)
+        return float(np.diff(self.basis.box).max() / MOST_DEGREES[len(self.basis.box) - 1] ** 2)
 
     @property
     def priors(self) -> list[Prior]:
@@ -124,10 +124,8 @@ class Polynomials(Term):
         """Return the gradient, and dK K⁻¹ b."""
         n_factors = len(self.parameters) - 2
         jacobian = 2 * np.eye(self.basis.size, len(self.parameters), 2)
-        jacobian[n_factors:, 0], jacobian[n_factors:, 1] = (
-            2,
-            np.diff(np.log(self._spectra), axis=0)[0] / _STEP,
-        )
+        jacobian[n_factors:, 0] = 2
+        jacobian[n_factors:, 1] = np.diff(np.log(self._spectra), axis=0)[0] / _STEP
         jacobian = np.tile(jacobian, (self.basis.levels.n_weights, 1))
         return independent_derivatives(mean, covariance, self.precision()[0], jacobian)
 
@@ -137,15 +135,11 @@ class Polynomials(Term):
         unknown, sds = Effects.over(basis.levels.axes), np.sqrt(self.prior_variances)
 
         def at(points: Array) -> Array:
-            features, slots = (
-                self.features(points, Placement()),
-                unknown.features(points, Placement()).indices,
-            )
+            features = self.features(points, Placement())
+            slots = unknown.features(points, Placement()).indices
             assert slots is not None
-            values, is_new = (
-                basis.at(points[:, self.axes[: len(basis.box)]], basis.degree + DRAWN_DEGREES)[0],
-                features.left_out[:, :1],
-            )
+            x, is_new = points[:, self.axes[: len(basis.box)]], features.left_out[:, :1]
+            values = basis.at(x, basis.degree + DRAWN_DEGREES)[0]
             values[:, : basis.size] *= sds * is_new
             values[:, basis.size :] *= 1 - is_new
             values *= np.sqrt(self.noise(points, features) / (np.vecdot(values, values) + 1e-300))[:, None]
