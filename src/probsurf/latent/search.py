@@ -140,14 +140,11 @@ class Search:
         )
 
     def _first_climb(self, model: Model, start: Start) -> Peak:
-        """Climb from the first model or, if an early round shows an obvious interaction, from the one with that.
-
-        Curves need a round to settle. But in that round a field would grow costly detail to fit levels that differ.
-        """
-        rounds, tested, found = count(1), 1 if self.summaries.category_sizes else 2, list[Proposal]()
+        """Climb from the first model or, if its first round shows an obvious interaction, from the one with that."""
+        rounds, found = count(1), list[Proposal]()
 
         def lacks_the_obvious(peak: Peak) -> bool:
-            if next(rounds) == tested and self._structure.is_free and len(model.terms) > 2:
+            if next(rounds) == 1 and self._structure.is_free and len(model.terms) > 2:
                 found.extend(
                     filter(
                         None,
