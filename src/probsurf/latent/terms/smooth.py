@@ -26,7 +26,6 @@ _USUAL_SCALE, _SCALE_SD = 0.3, 1.1
 _SHORTEST, _LONGEST = 1e-3, 100.0  # beyond these a term is noise, or a constant
 _AMPLITUDE_SD = 1.5  # wide, so that a term that the data do not need can vanish
 _SCALE_DRIFT, _AMPLITUDE_DRIFT = 0.2, 0.7  # relative changes that call for new centres
-_FEW_CENTRES = 6  # about what a faint curve has
 _SPARE_CANDIDATES = 2.0  # for each centre that the last basis had
 
 
@@ -253,18 +252,14 @@ class Smooth(Term):
 
     @property
     def has_drifted(self) -> bool:
-        """Whether a length scale or the amplitude has moved too far. Scales well over the extent hardly differ.
-
-        A curve keeps a few centres where fewer would do, since choosing again costs more. A surface with so few
-        leaves much of its variance out, and must follow its scales.
-        """
+        """Whether a length scale or the amplitude has moved too far. Scales well over the extent hardly differ."""
         now, then = np.exp(-self.parameters[self._scales]), np.exp(-self.basis.parameters[self._scales])
-        change, finer = self.change, (now - then) / (then + 1)
+        change = self.change
         local = np.log(local_amplitude(self.basis.points, change[self._uneven]))
-        needs_more = max(change[0], np.abs(local).max()) > _AMPLITUDE_DRIFT or finer.max() > _SCALE_DRIFT
-        needs_fewer = change[0] < -2 * _AMPLITUDE_DRIFT or finer.min() < -_SCALE_DRIFT
-        is_cheap = len(self.axes) == 1 and self.n_weights <= _FEW_CENTRES
-        return bool(needs_more or (needs_fewer and not is_cheap))
+        amplitude_drift = max(change[0], -change[0] / 2, np.abs(local).max())
+        return bool(
+            amplitude_drift > _AMPLITUDE_DRIFT or (np.abs(now - then) > _SCALE_DRIFT * (then + 1)).any()
+        )
 
     def made_uneven(self) -> "Smooth":
         """Return the term with coefficients of unevenness, all 0."""
