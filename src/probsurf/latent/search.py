@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import count
 
 import numpy as np
 
@@ -123,41 +122,26 @@ class Search:
             return Likelihood(np.empty(0))
         return likelihood
 
-    def _climb(self, model: Model, start: Start, is_futile: Callable[[Peak], bool] = lambda _: False) -> Peak:
-        """Climb roughly, and only until it is clear that the rows are too few, or that it `is_futile`."""
+    def _climb(self, model: Model, start: Start) -> Peak:
+        """Climb roughly, and only until it is clear that the rows are too few."""
         can_grow = self.summaries.can_grow(start.usage.rows)
 
         def has_too_few_rows(peak: Peak) -> bool:
             is_near = peak.expected_gain < _NEAR * peak.fit.degrees_of_freedom
             return can_grow and is_near and _excess_leverage(peak.fit) > 1.2
 
-        return climb(
-            model,
-            start,
-            self.placement,
-            lambda peak: is_futile(peak) or has_too_few_rows(peak),
-            tolerance=_ROUGHLY,
-        )
+        return climb(model, start, self.placement, has_too_few_rows, tolerance=_ROUGHLY)
 
     def _first_climb(self, model: Model, start: Start) -> Peak:
         """Climb from the first model or, if its first round shows an obvious interaction, from the one with that."""
-        rounds, found = count(1), list[Proposal]()
-
-        def lacks_the_obvious(peak: Peak) -> bool:
-            if next(rounds) == 1 and self._structure.is_free and len(model.terms) > 2:
-                found.extend(
-                    filter(
-                        None,
-                        [additions.obvious(self._structure, peak.fit.model.terms, _own_residuals(peak.fit))],
-                    )
-                )
-            return bool(found)
-
-        peak = self._climb(model, start, lacks_the_obvious)
-        for proposal in found:
+        if not self._structure.is_free or len(model.terms) <= 2:
+            return self._climb(model, start)
+        first = climb(model, start, self.placement, lambda _: True)
+        fit = first.fit
+        if proposal := additions.obvious(self._structure, fit.model.terms, _own_residuals(fit)):
             self.tried.add(proposal.name)
-            peak = self._climb(replace(peak.fit.model, terms=proposal.terms), Start.after(peak.fit))
-        return peak
+            return self._climb(replace(fit.model, terms=proposal.terms), Start.after(fit))
+        return self._climb(fit.model, replace(start, basis=fit.basis, peak=first))
 
     def first_peak(self, rows: Rows, *, in_full: bool = False) -> Peak:
         """Return the peak of the first model on some rows."""

@@ -24,10 +24,8 @@ _ADDITIVE = 0.9  # of a map's variance; if a sum of two curves has more, that is
 _CURVE_DEGREE = 6  # of the polynomials that stand for those curves
 _SHAPED = 3.0  # degrees of freedom, below which the data cannot say more of a term than its size
 _MATERN_WIDENING = 1.35  # a Matérn 5/2 kernel this much wider fits about as a Gaussian one does
-_TAKEN_OVER, _WIDER = (
-    1.0,
-    0.7,
-)  # a joint surface starts with its curves this much fainter, and itself wider, in logs
+# A joint surface starts with its curves this much fainter, and itself this much wider, in logs.
+_TAKEN_OVER, _WIDER = 1.0, 0.7
 # The log prior odds against each kind of change. A surface over many inputs is slow, and a niche gains far more.
 _SMOOTH_COST, _MATERN_COST, _ADDITIVE_COST, _JOINT_COST = -0.7, -1.0, 1.0, 3.0
 

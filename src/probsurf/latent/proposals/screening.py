@@ -121,7 +121,7 @@ def _products(waves: Array, parts: Sequence[int]) -> Array:
 
 
 def _pairs_chi_squares(features: Array, residual: Array, variance: Array) -> Array:
-    """Return the squared score of each product of two features. Single precision is twice as fast, and enough."""
+    """Return the squared score of each product of two features. Single precision is enough for a proposal."""
     scale, single = np.sqrt(variance.max()), features.astype(np.float32)
     scores = (single.T * (residual / scale).astype(np.float32)) @ single
     root = single**2 * (np.sqrt(variance) / scale).astype(np.float32)[:, None]
